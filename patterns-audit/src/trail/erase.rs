@@ -51,7 +51,7 @@ async fn changes_in(
 }
 
 pub(super) async fn erase(rows: &Rows, keys: &Keys, erasure: &Erasure) -> Result<()> {
-    let query = selecting(&[BLANK, LINK, "id"]);
+    let query = selecting(&OUTLINE);
     let mut chunks = match erasure.id() {
         Some(id) => rows.search(&keys.of_entity(id), query),
         None => rows.search(&keys.of_entities(), query.filter(keys.is_owned())),
@@ -88,7 +88,10 @@ async fn covered(entries: Vec<StoredRow>, erasure: &Erasure) -> Result<Vec<Store
         let damaged = || Error::new(ErrorKind::Corrupt, format!("entry {:?} has no id", row.key));
         changes.push((erasure.id().or(text(row, "id")).ok_or_else(damaged)?, stamp(row)?));
     }
-    let covered = erasure.covers(&changes).await?;
+    let mut covered = erasure.covers(&changes).await?;
+    for ((row, &change), is) in entries.iter().zip(&changes).zip(&mut covered) {
+        *is &= !erasure.postpones(change, &Recorded::of(row));
+    }
     Ok(entries.into_iter().zip(covered).filter_map(|(row, is)| is.then_some(row)).collect())
 }
 

@@ -22,7 +22,7 @@ async fn erasing_an_entity_costs_the_same_however_many_others_have_entries() {
         let counts = counter.take();
         costs.push((counts.requests(), counts.rows_read()));
     }
-    assert!(costs[0].0 <= 60 && costs[1] == costs[0], "{costs:?}");
+    assert!(costs[0].0 <= 61 && costs[1] == costs[0], "{costs:?}");
 }
 
 async fn the_rows_of_a_partition_go_a_hundred_to_a_request(store: Store) {
@@ -41,7 +41,7 @@ async fn the_rows_of_a_partition_go_a_hundred_to_a_request(store: Store) {
     // A head, an index row and three rows of the trail for each.
     let counts = counter.take();
     assert!(counts.rows_written() <= 5 * 150 + 20, "{counts:?}");
-    assert!(counts.calls(Call::Commit) <= 14 && counts.requests() <= 44, "{counts:?}");
+    assert!(counts.calls(Call::Commit) <= 14 && counts.requests() <= 45, "{counts:?}");
     assert_eq!(history.log().unwrap().range(..).count().await.unwrap(), 0);
 }
 

@@ -3,7 +3,7 @@
 use patterns_testkit::Sandbox;
 use table_patterns::{
     AuditAction::{Delete, Erase, Insert},
-    AuditLog, ErrorKind, FeedAction, Properties, Result, Row, Store,
+    AuditLog, ChangeFeed, ErrorKind, FeedAction, Properties, Result, Row, Store,
     backend::{IfMatch, Operation},
     chrono::TimeDelta,
     pattern::{Binding, Change, Descriptor, Outbox, Pattern},
@@ -193,8 +193,25 @@ async fn a_dropped_trail_is_erased_from_or_named(store: Store) {
     assert_nowhere(&store, &["bobbin"], "without its table").await;
 }
 
+async fn only_patterns_that_kept_records_count_when_dropped_undeclared(store: Store) {
+    let process = || store.with_options(Default::default()).collection::<Ticket>("desk");
+    let mut declaring = process();
+    declaring.add(Mailer);
+    declaring.add(ChangeFeed::new("changes"));
+    declaring.open().await.unwrap();
+    store.table("mailer").unwrap().create().await.unwrap();
+    for name in ["mailer", "changes"] {
+        drop(process().drop_pattern(name, 1).offline().await.unwrap());
+    }
+    let later = process().open().await.unwrap();
+    assert_eq!(later.erase(ADA).await.unwrap_err().pattern(), Some("changes"));
+    store.table("changes").unwrap().delete().await.unwrap();
+    assert!(!later.erase(ADA).await.unwrap().changed);
+}
+
 on_every_backend!(
     a_dropped_trail_is_erased_from_or_named,
+    only_patterns_that_kept_records_count_when_dropped_undeclared,
     no_row_or_blob_holds_a_value_of_an_erased_entity,
     history_under_earlier_keys_goes_and_that_of_their_later_holders_stays,
     a_key_and_its_unique_values_can_be_used_again,

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use table_patterns::{AuditAction, Entity, Store};
+use futures::TryStreamExt;
+use table_patterns::{AuditAction, Entity, KeyRange, Store, backend::RowQuery};
 
 use crate::{
     desk::{ADA, Desk, TOWNS, WORDS, ticket},
-    story::{Shop, order},
+    story::{Order, Shop, order},
 };
 
 async fn open(folder: &Path) -> Store {
@@ -62,6 +63,31 @@ async fn what_the_first_release_stored_can_be_erased() {
     assert_eq!(in_files(folder, &texts), [""; 0]);
     assert_eq!(shop.history.log().unwrap().range(..).count().await.unwrap(), 2);
     assert_eq!(shop.orders.verify().offline().await.unwrap().findings, []);
+}
+
+#[tokio::test]
+async fn of_the_first_releases_patterns_only_a_dropped_trail_holds_up_an_erasure() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("test.db"), include_bytes!("../suite/format/v1.db")).unwrap();
+    let store = open(folder.path()).await;
+    // These tables have nothing to do with the patterns whose names they have.
+    for name in ["email", "sales", "offload"] {
+        store.table(name).unwrap().create().await.unwrap();
+    }
+    // Only a program that declares the patterns could deliver what the crash has left.
+    let table = store.table("Shop").unwrap();
+    let mut rows: Vec<_> = table.rows(RowQuery::scan(KeyRange::all())).try_collect().await.unwrap();
+    rows.retain(|row| row.key.contains("~outbox"));
+    table.delete_unchanged(&rows).await.unwrap();
+    for name in
+        "email tag domain token size sales price weight changes offload wide-rows".split(' ')
+    {
+        drop(store.collection::<Order>("Shop").drop_pattern(name, 1).offline().await.unwrap());
+    }
+    let orders = store.collection::<Order>("Shop").open().await.unwrap();
+    assert_eq!(orders.erase(order(1).key()).await.unwrap_err().pattern(), Some("changes"));
+    store.table("changes").unwrap().delete().await.unwrap();
+    assert!(orders.erase(order(1).key()).await.unwrap().changed);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -11,11 +11,13 @@ mod link;
 #[path = "../suite/format/story.rs"]
 mod story;
 
+mod blobs;
 mod cost;
 mod crashes;
 mod desk;
 mod entity;
 mod file;
+mod moves;
 mod partition;
 mod sums;
 mod writers;

@@ -1,12 +1,18 @@
 //! What stats hold of an erased entity.
 
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
 use patterns_testkit::{Fault, Faults};
 use serde::{Deserialize, Serialize};
 use table_patterns::{
     Collection, Entity, Options, Row, Stats, StatsReader, Store, Upgrade, backend::Operation,
 };
 
-use crate::{assert_nowhere, places, simulated};
+use crate::{
+    assert_nowhere,
+    link::{Fate, Link},
+    places, simulated,
+};
 
 const SALARY: i64 = 7_654_321;
 
@@ -94,6 +100,38 @@ async fn a_total_is_right_wherever_the_folding_of_its_stripes_stops() {
         assert_nowhere(&store, &["7654321"], &case).await;
         others[0].assert_adds_up(&case).await;
         assert_eq!(others[0].workers.verify().offline().await.unwrap().findings, [], "{case}");
+    }
+}
+
+/// The rival changes a stripe before each of the eraser's first `rounds` folds of each pattern.
+#[tokio::test(start_paused = true)]
+async fn an_erasure_beside_a_busy_writer_folds_the_stripes_or_fails() {
+    for rounds in [8, u32::MAX] {
+        let (store, options) = simulated();
+        let rival = Arc::new(hired_by_three(&store, &options).await.remove(1));
+        let link = Link::to(store.clone());
+        let eraser =
+            Process::open(&link.store(), options.deadline(Duration::from_secs(3)), 4).await;
+        let (mut folds, mut id) = (BTreeMap::<String, u32>::new(), 10);
+        link.rule(move |request| {
+            let first = request.batch.first().and_then(|it| it.row().key.split_once('='));
+            let Some((pattern, _)) = first else { return Fate::Passes };
+            let (rival, count) = (rival.clone(), folds.entry(pattern.into()).or_default());
+            (*count, id) = (*count + 1, id + 1);
+            match *count <= rounds {
+                true => Fate::Follows(Box::pin(async move { rival.hire(id, 10).await })),
+                false => Fate::Passes,
+            }
+        });
+        let mut erased = eraser.workers.erase(((), 1)).await;
+        link.heal();
+        if rounds == u32::MAX {
+            assert!(erased.unwrap_err().to_string().contains("kept changing"));
+            erased = eraser.workers.erase(((), 1)).await;
+        }
+        erased.unwrap();
+        assert_nowhere(&store, &["7654321"], &format!("{rounds} rounds")).await;
+        eraser.assert_adds_up("afterwards").await;
     }
 }
 

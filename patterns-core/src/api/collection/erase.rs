@@ -21,6 +21,9 @@ impl<E: Entity> Collection<E> {
     /// It also takes an entity that was removed earlier, or that cannot be read. The receipt reports
     /// no change if there was nothing left to erase.
     ///
+    /// It refuses an entity whose blob is not in this store's container, since that may be the wrong
+    /// one. If the blob is lost, [`discard`](Self::discard) the entity first.
+    ///
     /// After a crash or an error, call it again. Otherwise the entity is either whole, or gone with
     /// the rest left to the next [`sweep`](Self::sweep). The first sweep after the grace removes what
     /// a stalled writer has added since, and the names of groups that only this entity had in a total.
@@ -38,7 +41,8 @@ impl Store {
     /// used anew.
     ///
     /// Open each of the table's collections on this store first. If one is missing, or lacks a trail
-    /// or a feed that the table has, the error names it and nothing is written.
+    /// or a feed that the table has, the error names it and nothing is written. The same holds if an
+    /// entity's blob is not in this store's container.
     ///
     /// A write or a transaction that runs beside it is erased or kept as a whole. If other writers
     /// leave it no pause for a deadline, it fails. After a crash or an error, call it again; otherwise

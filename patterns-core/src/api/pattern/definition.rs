@@ -95,7 +95,8 @@ pub trait Pattern<E: Entity>: Send + Sync + 'static {
     }
 
     /// Lists the moves and deletes among the [`recorded`](Self::recorded) changes of one encoded
-    /// partition, each with its encoded id. Erasing the partition keeps the way through it by these.
+    /// partition, each with its encoded id. Erasing the partition keeps the way through it by these,
+    /// so [`erase`](Self::erase) must leave the moves that it [postpones](Erasure::postpones).
     fn recorded_ends(
         &self,
         store: &Store,

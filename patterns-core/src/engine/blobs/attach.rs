@@ -11,6 +11,9 @@ use crate::{
     model::{Error, Properties, Result, quoted},
 };
 
+/// The ticket of each new attachment, with its id.
+pub(crate) type Tickets = Vec<(u128, Arc<Ticket>)>;
+
 /// The attachments of an entity that owned `owned` and now has these properties, with these
 /// pointers among them; and the tickets of those that are new.
 pub(crate) fn attach(
@@ -18,7 +21,7 @@ pub(crate) fn attach(
     key: &EntityKey,
     owned: &[OwnedBlob],
     (properties, pointers): (&Properties, &[BlobRef]),
-) -> Result<(Vec<OwnedBlob>, Vec<Arc<Ticket>>)> {
+) -> Result<(Vec<OwnedBlob>, Tickets)> {
     let (mut attached, mut tickets) = (Vec::<OwnedBlob>::new(), Vec::new());
     for pointer in pointers {
         let refuse = |why: &str| {
@@ -40,7 +43,7 @@ pub(crate) fn attach(
         if !owned.iter().any(|blob| blob.id == id) {
             let ticket = pointer.ticket.clone().filter(|ticket| ticket.is_valid());
             let gone = || refuse("it was removed or its upload has expired; upload it again");
-            tickets.push(ticket.ok_or_else(gone)?);
+            tickets.push((id, ticket.ok_or_else(gone)?));
         }
         attached.push(OwnedBlob { id, len: pointer.len, sha256: pointer.sha256, value: None });
     }

@@ -42,6 +42,17 @@ pub(crate) async fn check_attachment(
     }
 }
 
+/// Whether the entity owns a blob that this store's container lacks. One that was inherited from a
+/// store which shares the container is for that store to delete, and does not count.
+pub(crate) async fn is_lost(
+    collection: &CollectionState,
+    key: &EntityKey,
+    blob: &OwnedBlob,
+) -> Result<bool> {
+    Ok(collection.uploader_of(blob.id).await? != Uploader::Neighbour
+        && check_attachment(collection, key, blob).await?.is_some())
+}
+
 /// Deletes those of this store's blobs from before `cutoff` that their entities do not own, and
 /// counts them. Such a blob can never become owned: its upload has expired.
 ///

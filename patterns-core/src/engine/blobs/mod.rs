@@ -12,8 +12,8 @@ mod pointer;
 mod rehome;
 mod transfer;
 
-pub(crate) use attach::attach;
-pub(crate) use check::{SHORTEST_GRACE, check_attachment, sweep_blobs};
+pub(crate) use attach::{Tickets, attach};
+pub(crate) use check::{SHORTEST_GRACE, check_attachment, is_lost, sweep_blobs};
 pub(crate) use names::{blob_folder, blobs_of, parse_name, pointer_in};
 pub(crate) use offload::{Upload, Uploaded, Uploads, offload};
 pub use pointer::BlobRef;

@@ -68,7 +68,7 @@ impl CatalogSnapshot {
             match find_declared(declared, entry, identity) {
                 Ok(declared) => {
                     let (id, since, state) = (entry.id(), entry.since, entry.state);
-                    let (rows, sums) = (format!("{prefix}{id}:"), format!("{prefix}{id}="));
+                    let (rows, sums) = (format!("{prefix}{id}:"), entry.sums_prefix(prefix));
                     active.push(ActivePattern { declared, id, since, state, rows, sums });
                 }
                 Err(_) if entry.is_optional && !declared.iter().any(|it| it.is(entry)) => {}

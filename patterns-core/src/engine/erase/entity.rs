@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::{
     commit::erase_heads,
+    container::Container,
     earlier_keys::stretches,
     kept::{Records, check_dropped_records, check_erasable, erasure, forget, recorded},
     leftovers::remove_leftovers,
@@ -35,7 +36,11 @@ pub(crate) async fn erase_entity(
     let address = [subject.address(collection.kind)];
     let unfinished = Record::get(table, &address[0]).await?.filter(|it| it.stage != Stage::Done);
     let Records { changes, silent } = recorded(collection, key).await?;
-    let must_commit = match header_of(collection, key).await? {
+    let head = header_of(collection, key).await?;
+    if let Some(head) = &head {
+        Box::pin(Container::new(collection, &subject).check(key, head)).await?;
+    }
+    let must_commit = match head {
         // That may be the work of a partition's erasure, which has yet to reach the history.
         Some(head) if head.is_erased() => {
             let is_own = unfinished.as_ref().is_some_and(|it| head.was_erased_by(it.erasure));

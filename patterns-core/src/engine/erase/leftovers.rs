@@ -109,8 +109,7 @@ async fn remove_abandoned_sums(
     pattern: &Entry,
     partition: &str,
 ) -> Result<()> {
-    let (table, sums) =
-        (&collection.table, format!("{}{}=", collection.own_prefix(), pattern.id()));
+    let (table, sums) = (&collection.table, pattern.sums_prefix(&collection.own_prefix()));
     // A drop waits for the readers before it retires a pattern.
     let mut may_be_read = pattern.is_written();
     let stripes = RowQuery::partition(partition).keys(KeyRange::prefix(&sums));

@@ -7,6 +7,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `record` | The row of each erasure |
+//! | `container` | The check that the blobs are within reach |
 //! | `commit` | The commits that erase entities |
 //! | `messages` | Emptying the outbox of what is erased |
 //! | `kept` | What patterns keep elsewhere |
@@ -17,6 +18,7 @@
 //! | `sweep` | Finishing erasures, and closing them after the grace |
 
 mod commit;
+mod container;
 mod earlier_keys;
 mod entity;
 mod kept;

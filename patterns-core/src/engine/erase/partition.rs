@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::{
     commit::erase_heads,
+    container::Container,
     kept::{check_dropped_records, check_erasable, erasure, forget},
     leftovers::remove_leftovers,
     messages::{clear_outbox, deliver_records},
@@ -60,6 +61,9 @@ pub(crate) async fn erase_partition(
 ) -> Result<u64> {
     let collections = collections_with(table, &partition, encoding).await?;
     let (subject, number) = (Subject { partition, id: None }, table.store().random());
+    for collection in &collections {
+        Box::pin(Container::new(collection, &subject).check_partition()).await?;
+    }
     let addresses: Vec<_> = collections.iter().map(|it| subject.address(it.kind)).collect();
     let mut records = Vec::new();
     for together in addresses.chunks(BATCH_OPERATIONS) {
@@ -68,8 +72,9 @@ pub(crate) async fn erase_partition(
     }
     for collection in &collections {
         deliver_records(collection, &subject).await?;
-        Box::pin(note_passages(collection, &subject.partition, None)).await?;
-        forget(&collection.patterns, &erasure(collection, &subject, Extent::Everything)).await?;
+        let noted = Box::pin(note_passages(collection, &subject.partition, None)).await?;
+        let everything = erasure(collection, &subject, Extent::Everything { noted });
+        forget(&collection.patterns, &everything).await?;
     }
     let parts: Vec<Part> = collections.into_iter().zip(records).collect();
     let Some(removed) = empty(table, &parts, Runner::Caller).await? else {

@@ -23,7 +23,7 @@ use crate::{
     engine::{
         catalog::CollectionState,
         format::{Header, damaged, header},
-        hooks::{Recorded, RecordedChange, entity_digest, partition_digest},
+        hooks::{ChangeStamp, Recorded, RecordedChange, entity_digest, partition_digest},
     },
     model::{Error, ErrorKind, KeyRange, Operation, Result, Row, RowQuery, StoredRow, limits},
 };
@@ -131,19 +131,23 @@ pub(super) async fn passages_at(
 /// Stores the passages of a partition that patterns are about to forget, and takes its keys out of
 /// all others. Patterns forget twice, before the entities go and after, and a move may come between.
 /// The second time, `emptied_at` is the time by which the entities were gone.
+///
+/// Gives the moves to the partition's keys that it has found, each with the id that it went to.
 pub(super) async fn note_passages(
     collection: &CollectionState,
     partition: &str,
     emptied_at: Option<DateTime<Utc>>,
-) -> Result<()> {
+) -> Result<BTreeSet<(String, ChangeStamp)>> {
     if !keeps_records(collection) {
-        return Ok(());
+        return Ok(BTreeSet::new());
     }
     let (table, kind, own) = (&collection.table, collection.kind, partition_digest(partition));
-    let mut found = Vec::new();
+    let (mut found, mut noted) = (Vec::new(), BTreeSet::new());
     for (id, changes) in recorded_ends(collection, partition).await? {
         let to = entity_digest(partition, &id);
         found.extend(lives(&changes).filter_map(|life| passage_of(&to, life)));
+        let arrivals = changes.iter().filter(|it| matches!(it.what, Recorded::MovedFrom(..)));
+        noted.extend(arrivals.map(|it| (id.clone(), it.stamp)));
     }
     let attempt = |()| async {
         let (mut stored, mut wanted) = (BTreeMap::new(), BTreeMap::new());
@@ -191,7 +195,7 @@ pub(super) async fn note_passages(
         let busy = "other erasures kept changing the rows that lead to earlier keys";
         Ok(Attempt::Again((), Error::new(ErrorKind::Unavailable, busy)))
     };
-    table.retry((), attempt).await
+    table.retry((), attempt).await.map(|()| noted)
 }
 
 /// A time after every move out of an erased partition, even by a clock that is ahead of the eraser's.

@@ -11,13 +11,12 @@ use super::{
     marks::{Others, settle_marks},
     partition,
     passages::{self, sweep_passages},
-    record::{Record, Stage, Subject, records_of, scrub_reminder},
+    record::{Record, Stage, records_of, scrub_reminder},
 };
 use crate::{
     engine::{
         catalog::CollectionState,
         hooks::{Erasure, Extent},
-        sums::fold_sums_in,
     },
     model::{ETag, IfMatch, Operation, PAGE_ROWS, Result, StoredRow},
 };
@@ -110,9 +109,6 @@ async fn close(
     let (rows, records): (Vec<_>, Vec<_>) = due.into_iter().unzip();
     let subjects: Vec<_> = records.iter().flat_map(Record::subjects).collect();
     settle_marks(collection, &subjects, Others::Settle).await?;
-    for partition in Subject::partitions(&subjects) {
-        Box::pin(fold_sums_in(collection, partition)).await?;
-    }
     for Record { subject, removed_at, stretches, .. } in records {
         let mut parts: Vec<_> =
             stretches.into_iter().map(|(of, it)| (of, Extent::Stretch(it))).collect();

@@ -52,6 +52,9 @@ pub(crate) struct Entry {
     /// A backfill has gone through all entities, and only those that it reported are missing.
     #[serde(rename = "scanned", default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_scanned: bool,
+    /// It is declared to keep records. Ask [`keeps_records`](Self::keeps_records).
+    #[serde(rename = "records", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_records: bool,
 }
 
 impl Entry {
@@ -63,8 +66,18 @@ impl Entry {
         }
     }
 
+    /// What the RowKeys of its sums begin with, among those that begin with `own_prefix`.
+    pub(crate) fn sums_prefix(&self, own_prefix: &str) -> String {
+        format!("{own_prefix}{}=", self.id())
+    }
+
     pub(crate) fn is(&self, name: &str, version: u32) -> bool {
         self.name == name && self.version == version
+    }
+
+    /// Format 1 did not record this, and of its patterns only the trail kept any.
+    pub(crate) fn keeps_records(&self) -> bool {
+        self.has_records || self.shape.starts_with("audit trail")
     }
 
     pub(crate) fn is_written(&self) -> bool {

@@ -169,6 +169,7 @@ impl Declared {
     pub(crate) fn entry(&self, state: PatternState, since: i64) -> Entry {
         let (name, version) = (self.descriptor.name.clone(), self.descriptor.version);
         let (shape, keys) = (self.shape(), self.descriptor.keys.clone());
-        Entry { name, version, shape, state, since, keys, is_optional: false, is_scanned: false }
+        let (is_optional, is_scanned, has_records) = (false, false, self.descriptor.keeps_records);
+        Entry { name, version, shape, state, since, keys, is_optional, is_scanned, has_records }
     }
 }

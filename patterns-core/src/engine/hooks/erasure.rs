@@ -1,10 +1,11 @@
 //! What a pattern is told when an entity or a partition is erased.
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
 use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::recorded::Recorded;
 use crate::{
     client::{Table, read_rows},
     engine::format::Header,
@@ -47,7 +48,10 @@ pub struct Erasure {
 #[derive(Clone, Debug)]
 pub(crate) enum Extent {
     /// Whatever is recorded, since its entities are about to be erased.
-    Everything,
+    Everything {
+        /// The moves to its keys that have a passage, each with the id that it went to.
+        noted: BTreeSet<(String, ChangeStamp)>,
+    },
     Stretch(Stretch),
     /// All but what an entity's head shows to be later than its erasure, and with a time,
     /// all but the changes after that.
@@ -105,7 +109,7 @@ impl Erasure {
     /// Ask after reading the changes, and about many at once, since it may read their entities.
     pub async fn covers(&self, changes: &[(&str, ChangeStamp)]) -> Result<Vec<bool>> {
         match &self.extent {
-            Extent::Everything => Ok(vec![true; changes.len()]),
+            Extent::Everything { .. } => Ok(vec![true; changes.len()]),
             Extent::Stretch(it) => Ok(changes.iter().map(|&(_, at)| it.contains(at)).collect()),
             Extent::ByHeads { before } => {
                 let is_early = |it: &(&str, ChangeStamp)| before.is_none_or(|end| it.1.time <= end);
@@ -114,6 +118,14 @@ impl Erasure {
                 Ok(changes.iter().map(|it| is_early(it) && covered.next() == Some(true)).collect())
             }
         }
+    }
+
+    /// Whether a change must stay until the next call, even if it is [covered](Self::covers). It is
+    /// a move that has come since [`recorded_ends`](crate::pattern::Pattern::recorded_ends) was
+    /// called, and nothing else leads to its earlier key yet.
+    pub fn postpones(&self, (id, stamp): (&str, ChangeStamp), what: &Recorded) -> bool {
+        let Extent::Everything { noted } = &self.extent else { return false };
+        matches!(what, Recorded::MovedFrom(..)) && !noted.contains(&(id.to_owned(), stamp))
     }
 
     async fn covers_by_heads(&self, changes: &[(&str, ChangeStamp)]) -> Result<Vec<bool>> {

@@ -93,8 +93,7 @@ async fn advance(
         let mut catalog: Catalog = collection.required(catalog)?;
         catalog.note_dropped(pattern)?;
         let declared = collection.patterns.iter().find(|it| it.is(pattern));
-        // Without its declaration, only keys show that it is an index or the like.
-        if declared.map_or(pattern.keys.is_empty(), |it| it.descriptor.keeps_records) {
+        if pattern.keeps_records() || declared.is_some_and(|it| it.descriptor.keeps_records) {
             catalog.note_dropped_records(pattern)?;
         }
         catalog.patterns.retain_mut(|entry| {

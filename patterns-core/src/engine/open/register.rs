@@ -142,8 +142,11 @@ fn joined(
     for declared in &collection.patterns {
         let descriptor = &declared.descriptor;
         match catalog.patterns.iter_mut().find(|entry| declared.is(entry)) {
-            Some(entry) if confirmed.patterns.contains(&entry.id()) => {
-                entry.keys.clone_from(&descriptor.keys);
+            Some(entry) => {
+                entry.has_records |= descriptor.keeps_records && !entry.keeps_records();
+                if confirmed.patterns.contains(&entry.id()) {
+                    entry.keys.clone_from(&descriptor.keys);
+                }
             }
             None if descriptor.only_observes()
                 && !dropped.contains(&(descriptor.name.clone(), descriptor.version)) =>
@@ -152,7 +155,7 @@ fn joined(
                 let entry = declared.entry(PatternState::Complete, catalog.generation);
                 catalog.patterns.push(Entry { is_optional: true, ..entry });
             }
-            _ => {}
+            None => {}
         }
     }
     if record_hidden(collection, &mut catalog)? && may_have_writers {

@@ -11,123 +11,188 @@ use super::{
     cache::SumsCache,
     orphans::remove_orphans,
     read::GroupIn,
-    rows::{SumsRow, group_of, total_and_copy, total_of},
+    rows::{Stripes, SumsRow, group_of, total_and_copy, total_of},
+    totals::move_totals,
 };
 use crate::{
-    client::{SkipRefused, Table, read_rows},
+    client::{Attempt, SkipRefused, Table, read_rows},
     engine::{
         catalog::{ActivePattern, CollectionState},
         hooks::Sums,
     },
     model::{
-        Address, KeyRange, Operation, PAGE_ROWS, Result, RowQuery, StoredRow, key::extending,
-        limits,
+        Address, Error, ErrorKind, KeyRange, Operation, PAGE_ROWS, Result, RowQuery, StoredRow,
+        key::extending, limits,
     },
 };
 
-/// How often the stripes are gone through while writers get in between. An erasure must not fail
-/// because a group is busy, and the sweep that closes it tries again.
-const PASSES: usize = 6;
-
 /// Folds each group of a partition, and removes those that add up to zero. Those that a total follows
 /// stay until a sweep, since their copies keep a late delivery from counting again.
+///
+/// It fails if writers keep getting in between for a deadline.
 pub(crate) async fn fold_sums_in(collection: &CollectionState, partition: &str) -> Result<()> {
     let catalog = collection.catalog().await?;
     for pattern in catalog.active.iter().filter(|it| it.descriptor().derives) {
-        for _ in 0..PASSES {
-            if fold_pattern(collection, pattern, partition).await? {
-                break;
+        let attempt = |wanted| async move {
+            let mut pass = Pass { collection, wanted, left: BTreeSet::new() };
+            pass.fold_pattern(pattern, partition).await?;
+            if pass.left.is_empty() {
+                return Ok(Attempt::Done(()));
             }
-        }
+            let busy = "other writers kept changing sums that may hold an erased amount; erase \
+                        again, and if nothing is writing, run `repair` first";
+            let busy = pattern.declared.blame(Error::new(ErrorKind::Conflict, busy));
+            Ok(Attempt::Again(Some(pass.left), busy))
+        };
+        collection.table.retry(None, attempt).await?;
     }
     Ok(())
 }
 
-/// This and the other steps say whether they did all that there was to do.
-async fn fold_pattern(
-    collection: &CollectionState,
-    pattern: &ActivePattern,
-    partition: &str,
-) -> Result<bool> {
-    let stripes = RowQuery::partition(partition).keys(KeyRange::prefix(&pattern.sums));
-    let (mut pages, mut is_done) = (Groups::of(&collection.table, stripes, group_of), true);
-    while let Some(groups) = pages.next().await? {
-        if pattern.descriptor().has_totals {
-            is_done &= fold_followed(collection, &groups).await?;
-            is_done &= fold_totals(collection, &groups).await?;
-        } else {
-            let writes = groups.iter().filter_map(|it| removal(it).or_else(|| folding(it)));
-            is_done &= !commit(collection, writes.collect()).await?.contains(&false);
-        }
-    }
-    Ok(is_done)
+/// Goes through one pattern's stripes once. Each group and each total has to be folded only once, so
+/// the busy ones need not all be at rest together.
+struct Pass<'a> {
+    collection: &'a CollectionState,
+    /// The names of the groups and totals that the last pass has left, if there was one.
+    wanted: Option<BTreeSet<String>>,
+    left: BTreeSet<String>,
 }
 
-/// Folds the totals from that of the first group to that of the last.
-async fn fold_totals(collection: &CollectionState, groups: &[Vec<Stripe>]) -> Result<bool> {
-    let total = |group: Option<&Vec<Stripe>>| Some(total_and_copy(&group?.first()?.address())?.0);
-    let Some((first, last)) = total(groups.first()).zip(total(groups.last())) else {
-        return Ok(true);
-    };
-    let keys = KeyRange { start: first.key, end: extending(&last.key).end };
-    let query = RowQuery::partition(first.partition).keys(keys);
-    let mut pages = Groups::of(&collection.table, query, |key| Some(total_of(key)));
-    let mut is_done = true;
-    while let Some(totals) = pages.next().await? {
-        let writes = totals.iter().filter_map(|it| folding(it)).collect();
-        is_done &= !commit(collection, writes).await?.contains(&false);
+impl Pass<'_> {
+    fn wants(&self, group: &Group) -> bool {
+        self.wanted.as_ref().is_none_or(|it| it.contains(&group.name))
     }
-    Ok(is_done)
-}
 
-/// Folds stripes that a total follows, and then their copies, which leaves the total as it is.
-///
-/// Delivering one folded stripe without the others would make the total wrong. So each starts a new
-/// life, and whoever meets the copy of an old one brings [all of those](remove_orphans) up to date.
-async fn fold_followed(collection: &CollectionState, groups: &[Vec<Stripe>]) -> Result<bool> {
-    let (table, mut is_done) = (&collection.table, true);
-    let groups: Vec<_> = groups.iter().filter(|stripes| stripes.len() > 1).collect();
-    let copy_at = |stripe: &Stripe| Some(total_and_copy(&stripe.address())?.1);
-    let addresses: BTreeSet<_> = groups.iter().copied().flatten().filter_map(copy_at).collect();
-    let mut copies = read_rows(table, addresses).await;
-    let (mut folds, mut copy_folds) = (Vec::new(), Vec::new());
-    for stripes in groups {
-        let (mut pairs, mut has_orphans) = (Vec::new(), false);
-        for stripe in stripes {
-            let copy = copy_at(stripe).and_then(|at| copies.remove(&at)).transpose()?.flatten();
-            let copy = copy.and_then(Stripe::read);
-            let is_orphan = |it: &SumsRow| !it.is_zero() && it.is_of_another_life(&stripe.state);
-            has_orphans |= copy.as_ref().is_some_and(|it| is_orphan(&it.state));
-            if !stripe.state.is_zero() {
-                pairs.push((stripe, copy.filter(|it| it.state == stripe.state)));
+    async fn fold_pattern(&mut self, pattern: &ActivePattern, partition: &str) -> Result<()> {
+        let stripes = RowQuery::partition(partition).keys(KeyRange::prefix(&pattern.sums));
+        let mut pages = Groups::of(&self.collection.table, stripes, group_of);
+        while let Some(groups) = pages.next().await? {
+            if pattern.descriptor().has_totals {
+                self.fold_followed(&groups).await?;
+                self.fold_totals(&groups).await?;
+            } else {
+                self.write(&groups, |it| removal(it).or_else(|| folding(it))).await?;
             }
         }
-        if has_orphans {
-            let removed = remove_orphans(collection, table, &stripes[0].address()).await;
-            removed.map(drop).or_else(|it| if it.is_refusal() { Ok(()) } else { Err(it) })?;
-        }
-        let count = pairs.len();
-        // The total needs a place in a batch with the copies.
-        let delivered = pairs.into_iter().filter_map(|(stripe, copy)| Some((stripe, copy?)));
-        let delivered: Vec<_> = delivered.take(limits::BATCH_OPERATIONS - 1).collect();
-        is_done &= !has_orphans && (count < 2 || delivered.len() == count);
-        let sum = sum_of(delivered.iter().map(|it| it.0)).filter(|_| delivered.len() > 1);
-        let Some(mut sum) = sum else { continue };
-        let (mut fold, mut copy_fold) = (Vec::new(), Vec::new());
-        for (stripe, copy) in delivered {
-            let version = SumsRow::default().next_version(table.store());
-            let state = SumsRow { version, ..std::mem::take(&mut sum) };
-            let copied = state.copy_row(&copy.address(), &stripe.address());
-            fold.push(stripe.replaced_by(&state));
-            copy_fold.push(Operation::put_if_unchanged(copied, Some(&copy.row.etag)));
-        }
-        folds.push(fold);
-        copy_folds.push(copy_fold);
+        Ok(())
     }
-    let folded = commit(collection, folds).await?;
-    let copy_folds = copy_folds.into_iter().zip(&folded).filter_map(|(it, is)| is.then_some(it));
-    let followed = commit(collection, copy_folds.collect()).await?;
-    Ok(is_done && !folded.contains(&false) && !followed.contains(&false))
+
+    /// Commits a batch for each group that needs one.
+    async fn write(
+        &mut self,
+        groups: &[Group],
+        batch: fn(&[Stripe]) -> Option<Vec<Operation>>,
+    ) -> Result<()> {
+        let wanted = groups.iter().filter(|it| self.wants(it));
+        let (names, batches): (Vec<_>, Vec<_>) =
+            wanted.filter_map(|it| Some((it.name.clone(), batch(&it.stripes)?))).unzip();
+        let applied = commit(self.collection, batches).await?;
+        self.left.extend(names.into_iter().zip(applied).filter(|it| !it.1).map(|it| it.0));
+        Ok(())
+    }
+
+    /// Folds the totals from that of the first group to that of the last.
+    async fn fold_totals(&mut self, groups: &[Group]) -> Result<()> {
+        let total = |it: Option<&Group>| Some(total_and_copy(&it?.stripes.first()?.address())?.0);
+        let Some((first, last)) = total(groups.first()).zip(total(groups.last())) else {
+            return Ok(());
+        };
+        let keys = KeyRange { start: first.key, end: extending(&last.key).end };
+        let query = RowQuery::partition(first.partition).keys(keys);
+        let mut pages = Groups::of(&self.collection.table, query, |key| Some(total_of(key)));
+        while let Some(totals) = pages.next().await? {
+            self.write(&totals, folding).await?;
+        }
+        Ok(())
+    }
+
+    /// Folds stripes that a total follows, and then their copies, which leaves the total as it is.
+    ///
+    /// Delivering one folded stripe without the others would make the total wrong. So each starts a
+    /// new life, and whoever meets the copy of an old one brings [all of those](remove_orphans) up to
+    /// date.
+    async fn fold_followed(&mut self, groups: &[Group]) -> Result<()> {
+        let (collection, table) = (self.collection, &self.collection.table);
+        let groups: Vec<_> =
+            groups.iter().filter(|it| it.stripes.len() > 1 && self.wants(it)).collect();
+        let copy_at = |stripe: &Stripe| Some(total_and_copy(&stripe.address())?.1);
+        let addresses = groups.iter().flat_map(|it| &it.stripes).filter_map(copy_at).collect();
+        let mut copies = read_rows(table, addresses).await;
+        let (mut tried, mut folds, mut undelivered) = (Vec::new(), Vec::new(), Stripes::new());
+        for group in groups {
+            let (mut delivered, mut behind, mut has_orphans) = (Vec::new(), Vec::new(), false);
+            for stripe in &group.stripes {
+                let copy = copy_at(stripe).and_then(|at| copies.remove(&at)).transpose()?.flatten();
+                let copy = copy.and_then(Stripe::read);
+                let is_orphan =
+                    |it: &SumsRow| !it.is_zero() && it.is_of_another_life(&stripe.state);
+                has_orphans |= copy.as_ref().is_some_and(|it| is_orphan(&it.state));
+                match copy.filter(|it| it.state == stripe.state) {
+                    _ if stripe.state.is_zero() => {}
+                    Some(copy) => delivered.push((stripe, copy)),
+                    None => behind.push((stripe.address(), stripe.state.clone().into())),
+                }
+            }
+            let count = delivered.len() + behind.len();
+            // The total needs a place in a batch with the copies.
+            delivered.truncate(limits::BATCH_OPERATIONS - 1);
+            if has_orphans {
+                update_copies(collection, group).await?;
+                self.left.insert(group.name.clone());
+            } else if count > 1 && delivered.len() < count {
+                // Their writers may have died.
+                undelivered.extend(behind);
+                self.left.insert(group.name.clone());
+            }
+            if let Some((fold, copy_fold)) = folding_with_copies(table, &delivered) {
+                tried.push((group, copy_fold));
+                folds.push(fold);
+            }
+        }
+        let (mut folded, mut copy_folds) = (Vec::new(), Vec::new());
+        for ((group, copy_fold), applied) in tried.into_iter().zip(commit(collection, folds).await?)
+        {
+            if applied {
+                folded.push(group);
+                copy_folds.push(copy_fold);
+            } else {
+                self.left.insert(group.name.clone());
+            }
+        }
+        for (group, applied) in folded.into_iter().zip(commit(collection, copy_folds).await?) {
+            if !applied {
+                update_copies(collection, group).await?;
+            }
+        }
+        Box::pin(move_totals(collection, table, undelivered)).await
+    }
+}
+
+/// Replaces the copies of a group's earlier stripes.
+async fn update_copies(collection: &CollectionState, group: &Group) -> Result<()> {
+    let (table, stripe) = (&collection.table, group.stripes[0].address());
+    let attempt = |()| async {
+        match Box::pin(remove_orphans(collection, table, &stripe)).await {
+            Err(error) if error.is_refusal() => Ok(Attempt::Again((), error)),
+            removed => removed.map(|_| Attempt::Done(())),
+        }
+    };
+    table.retry((), attempt).await
+}
+
+/// The batch that folds some stripes into new lives, and the one that does the same to their copies.
+fn folding_with_copies(
+    table: &Table,
+    pairs: &[(&Stripe, Stripe)],
+) -> Option<(Vec<Operation>, Vec<Operation>)> {
+    let mut sum = sum_of(pairs.iter().map(|it| it.0)).filter(|_| pairs.len() > 1)?;
+    let fold = |(stripe, copy): &(&Stripe, Stripe)| {
+        let version = SumsRow::default().next_version(table.store());
+        let state = SumsRow { version, ..std::mem::take(&mut sum) };
+        let copied = state.copy_row(&copy.address(), &stripe.address());
+        (stripe.replaced_by(&state), Operation::put_if_unchanged(copied, Some(&copy.row.etag)))
+    };
+    Some(pairs.iter().map(fold).unzip())
 }
 
 /// The batch that deletes stripes which add up to zero.
@@ -183,34 +248,35 @@ impl Stripe {
     }
 }
 
+/// The ordinary stripes of a group or a total, of which it has at least one.
+struct Group {
+    name: String,
+    stripes: Vec<Stripe>,
+}
+
 /// Reads ordinary stripes a page at a time, with those of each group together.
 struct Groups {
     pages: BoxStream<'static, Result<Vec<StoredRow>>>,
     group_in: GroupIn,
     /// The last group, which may go on in the next page.
-    open: Vec<Stripe>,
+    open: Option<Group>,
 }
 
 impl Groups {
     fn of(table: &Table, query: RowQuery, group_in: GroupIn) -> Self {
         let pages = table.rows(query).try_chunks(PAGE_ROWS).map_err(|failed| failed.1);
-        Self { pages: pages.fuse().boxed(), group_in, open: Vec::new() }
+        Self { pages: pages.fuse().boxed(), group_in, open: None }
     }
 
-    async fn next(&mut self) -> Result<Option<Vec<Vec<Stripe>>>> {
+    async fn next(&mut self) -> Result<Option<Vec<Group>>> {
         let page = self.pages.try_next().await?.unwrap_or_default();
-        let (group_in, has_more, mut groups) = (self.group_in, page.len() == PAGE_ROWS, Vec::new());
-        let ordinary = page.into_iter().filter(|row| group_in(&row.key).is_some());
-        for stripe in ordinary.filter_map(Stripe::read) {
-            if self.open.last().is_some_and(|it| group_in(&it.row.key) != group_in(&stripe.row.key))
-            {
-                groups.push(std::mem::take(&mut self.open));
-            }
-            self.open.push(stripe);
+        let (has_more, mut groups) = (page.len() == PAGE_ROWS, Vec::new());
+        for stripe in page.into_iter().filter_map(Stripe::read) {
+            let Some(name) = (self.group_in)(&stripe.row.key).map(str::to_owned) else { continue };
+            groups.extend(self.open.take_if(|it| it.name != name));
+            self.open.get_or_insert(Group { name, stripes: Vec::new() }).stripes.push(stripe);
         }
-        if !has_more && !self.open.is_empty() {
-            groups.push(std::mem::take(&mut self.open));
-        }
+        groups.extend(self.open.take_if(|_| !has_more));
         Ok((has_more || !groups.is_empty()).then_some(groups))
     }
 }

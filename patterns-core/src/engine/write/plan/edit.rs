@@ -7,7 +7,7 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use crate::{
     client::Store,
     engine::{
-        blobs::{Ticket, attach},
+        blobs::{Ticket, Tickets, attach},
         catalog::CatalogSnapshot,
         format::{ErasingCommit, OwnedBlob, Version, era_at, next_commit_id},
         hooks::{AnyEntity, ChangeFacts, DeleteCause},
@@ -15,6 +15,7 @@ use crate::{
         read::StoredEntity,
         write::{
             entity_state::EntityState,
+            group::Group,
             request::{Action, Encoded, Erasing, Expect, Write, key_changed},
         },
     },
@@ -26,7 +27,7 @@ use crate::{
 pub(in crate::engine::write) struct Commit {
     pub(in crate::engine::write) id: u64,
     pub(super) time: DateTime<Utc>,
-    /// The last change of the entities that a transaction moves, whose history goes on under new keys.
+    /// The last change under the keys that are moved from or to.
     pub(super) moved_after: Option<DateTime<Utc>>,
 }
 
@@ -35,11 +36,17 @@ impl Commit {
         Self { id: next_commit_id(store), time: store.now(), moved_after: None }
     }
 
-    /// An entity's changes never go back in time, whatever their writers' clocks say.
-    pub(super) fn time_for(self, entity: &EntityState) -> DateTime<Utc> {
-        let last = entity.header().and_then(|it| it.history.changed_at()).max(self.moved_after);
-        last.map_or(self.time, |last| last.max(self.time))
+    /// The commit for these sets, as their entities are known now.
+    pub(super) fn of(self, group: &Group) -> Self {
+        let writes = group.pending().values().flat_map(|it| it.set.writes.iter().zip(&it.entities));
+        let moves = writes.filter(|(write, _)| is_move(write));
+        let changes = moves.filter_map(|(_, &id)| group.entity(id).header()?.history.changed_at());
+        Self { moved_after: changes.max(), ..self }
     }
+}
+
+fn is_move(write: &Write) -> bool {
+    matches!(write.action, Action::MoveTo(_) | Action::MoveFrom(..))
 }
 
 /// What brings a change about.
@@ -74,6 +81,8 @@ pub(in crate::engine::write) struct Edit {
     changes: u32,
     /// A pattern has posted a message about a change.
     pub(super) has_posted: bool,
+    /// It is a key that is moved from or to.
+    has_moved: bool,
     /// It must be committed even if nothing changed it.
     pub(super) must_commit: bool,
     /// What the stored entity derives may be impossible to tell.
@@ -81,7 +90,7 @@ pub(in crate::engine::write) struct Edit {
     pub(super) mend: BTreeSet<Address>,
     pub(super) erased: Option<ErasingCommit>,
     pub(super) revoked: Vec<u128>,
-    tickets: Vec<Arc<Ticket>>,
+    tickets: Tickets,
     /// Why the stored entity cannot be read, until it is discarded.
     unreadable: Option<Error>,
 }
@@ -115,9 +124,20 @@ impl Edit {
         self.now.as_ref().map(|live| &live.properties)
     }
 
-    /// The rights to commit the attachments that are new.
-    pub(in crate::engine::write) fn tickets(&self) -> &[Arc<Ticket>] {
-        &self.tickets
+    /// The rights to commit the attachments that are new. One that a later write has dropped again
+    /// stays unused, so a transaction deletes the copies for keys that it has only moved through.
+    pub(in crate::engine::write) fn tickets(&self) -> impl Iterator<Item = &Arc<Ticket>> {
+        let owned = self.now.as_ref().map_or(&[][..], |now| &now.attachments);
+        let kept = self.tickets.iter().filter(|(id, _)| owned.iter().any(|blob| blob.id == *id));
+        kept.map(|(_, ticket)| ticket)
+    }
+
+    /// An entity's changes never go back in time, whatever their writers' clocks say. Its history
+    /// goes on under a new key, so the two halves of a move have one time.
+    pub(super) fn time(&self, entity: &EntityState, commit: Commit) -> DateTime<Utc> {
+        let own = entity.header().and_then(|it| it.history.changed_at());
+        let last = own.max(commit.moved_after.filter(|_| self.has_moved));
+        last.map_or(commit.time, |last| last.max(commit.time))
     }
 
     /// Applies one write, and returns the messages that patterns post about it.
@@ -128,6 +148,7 @@ impl Edit {
         commit: Commit,
     ) -> Result<Vec<Message>> {
         self.check(&write.expect, entity)?;
+        self.has_moved |= is_move(write);
         let was_unreadable = match (self.unreadable.take(), &write.action) {
             (Some(error), action) if !action.discards() => return Err(error),
             (unreadable, _) => unreadable.is_some(),
@@ -225,7 +246,7 @@ impl Edit {
             id: &entity.key.id,
             before: self.properties(),
             after: next.map(|live| &live.properties),
-            time: commit.time_for(entity),
+            time: self.time(entity, commit),
             actor: write.and_then(|write| write.actor.as_deref()),
             other_key: write.and_then(|write| match &write.action {
                 Action::MoveTo(key) | Action::MoveFrom(key, _) => Some((&*key.partition, &*key.id)),
@@ -239,7 +260,7 @@ impl Edit {
             commit: commit.id,
             version: entity.header().map_or(0, |header| header.version).unsigned_abs() + 1,
             step: self.changes,
-            era: catalog.stored.era_after(entity.header())?.max(era_at(commit.time_for(entity))),
+            era: catalog.stored.era_after(entity.header())?.max(era_at(self.time(entity, commit))),
         };
         posted_about(
             catalog,

@@ -72,7 +72,7 @@ impl Layout {
             {
                 let era = catalog.stored.era_after(entity.header())?;
                 header.history =
-                    header.history.with_changed_at(commit.time_for(entity)).with_era(era);
+                    header.history.with_changed_at(edit.time(entity, commit)).with_era(era);
             }
             if !header.deleted {
                 header = header.shaped(entity.collection.model.upgrades.version());

@@ -82,7 +82,7 @@ pub(in crate::engine::write) async fn plan_round(group: &Group) -> Plan {
 impl<'a> Planner<'a> {
     pub(super) fn new(group: &'a Group, commit: Commit) -> Self {
         let (plan, placed, open, waiting, claims) = Default::default();
-        Self { group, commit, plan, placed, open, waiting, claims }
+        Self { group, commit: commit.of(group), plan, placed, open, waiting, claims }
     }
 
     pub(super) fn into_plan(self) -> Plan {

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, Utc};
-
 use super::{
     batch::Addition,
     edit::Commit,
@@ -11,7 +9,7 @@ use super::{
     unique::hand_over,
 };
 use crate::{
-    engine::write::{entity_state::SetId, group::Group, request::Action},
+    engine::write::{entity_state::SetId, group::Group},
     model::{Error, Result},
 };
 
@@ -20,19 +18,12 @@ pub(in crate::engine::write) fn plan_together(group: &Group, commit: Commit) -> 
     if group.wanted().any(|(_, entity)| entity.needs_read()) {
         return Plan::default();
     }
-    let mut planner =
-        Planner::new(group, Commit { moved_after: last_change_of_moved(group), ..commit });
+    let mut planner = Planner::new(group, commit);
     let Err((set, error)) = place_all(&mut planner, group) else { return planner.into_plan() };
     let assumed = group.wanted().filter(|(_, entity)| planner.is_in_doubt(entity));
     let unread: Vec<_> = assumed.map(|(id, _)| id).collect();
     let answers = unread.is_empty().then_some((set, Err(error))).into_iter().collect();
     Plan { batches: Vec::new(), answers, unread }
-}
-
-fn last_change_of_moved(group: &Group) -> Option<DateTime<Utc>> {
-    let writes = group.pending().values().flat_map(|it| it.set.writes.iter().zip(&it.entities));
-    let moves = writes.filter(|(write, _)| matches!(write.action, Action::MoveTo(_)));
-    moves.filter_map(|(_, &id)| group.entity(id).header()?.history.changed_at()).max()
 }
 
 fn place_all<'a>(planner: &mut Planner<'a>, group: &'a Group) -> Result<(), (SetId, Error)> {
