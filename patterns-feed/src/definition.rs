@@ -90,7 +90,9 @@ impl ChangeFeed {
     /// How long a change stays after it was first read, even if every consumer has acknowledged it: a
     /// day by default. A new name can go back that far, and a second delivery is dropped that long.
     ///
-    /// A writable `open` records it, and no program then trims sooner until another time is recorded.
+    /// A writable `open` records it, and of those that any programs have declared for the collection
+    /// the longest holds. To shorten it, see
+    /// [`forget_old_retentions`](patterns_core::Upkeep::forget_old_retentions).
     pub fn retain(mut self, time: Duration) -> Self {
         self.settings.retention = Some(time);
         self
@@ -125,7 +127,8 @@ impl<E: Entity> Pattern<E> for ChangeFeed {
 
     fn descriptor(&self) -> Descriptor {
         let shape = format!("change feed with a spread of {}", self.settings.shards);
-        let descriptor = Descriptor::new(self.settings.table.to_ascii_lowercase()).shape(shape);
+        let descriptor = Descriptor::new(self.settings.pattern_name()).shape(shape);
+        let descriptor = self.settings.retention.into_iter().fold(descriptor, Descriptor::retain);
         let descriptor = self.redacted.iter().fold(descriptor, Descriptor::redact);
         let descriptor = descriptor.derives_nothing().with_eras().keeps_records().readers_deliver();
         self.check().err().into_iter().fold(descriptor.sees_erased_partitions(), Descriptor::refuse)
@@ -136,8 +139,7 @@ impl<E: Entity> Pattern<E> for ChangeFeed {
     }
 
     async fn prepare(&self, store: &Store) -> Result<()> {
-        self.settings.prepare(store).await?;
-        self.settings.record_retention(store, E::KIND).await
+        self.settings.prepare(store).await
     }
 
     async fn trim(&self, store: &Store, table: &str) -> Result<u64> {

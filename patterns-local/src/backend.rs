@@ -85,7 +85,8 @@ impl SqliteBackend {
     }
 
     /// Opens an existing store for reading, as it is at this moment. Later writes do not show in
-    /// it, and do not wait for it. The file may be read-only, and is checked whole.
+    /// it, and do not wait for it. The file may be read-only, and is checked whole. A write
+    /// fails with [`PermissionDenied`](ErrorKind::PermissionDenied).
     ///
     /// Drop it when it is done with: until then the file's write-ahead log cannot be emptied.
     pub async fn snapshot(path: impl AsRef<Path>) -> Result<Self> {
@@ -183,7 +184,7 @@ impl SqliteBackend {
     ) -> Result<T> {
         let Connections::Live { writer, .. } = &self.0.connections else {
             let message = format!("a snapshot of SQLite store {:?} cannot be changed", self.path());
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            return Err(Error::new(ErrorKind::PermissionDenied, message));
         };
         self.check_complete()?;
         writer.write(bytes, work).await.map_err(|failure| failure.in_file(self.path()))

@@ -24,6 +24,10 @@ pub(crate) struct Writers {
     /// of its own, and a restored collection repairs its indexes and stats when it is first opened
     #[arg(long)]
     live: bool,
+    /// With --live, also accept a store that is never without transactions for as long as it takes to
+    /// read it twice. The backup may then hold only a part of one, and nothing can tell which
+    #[arg(long, requires = "live")]
+    partial_transactions: bool,
 }
 
 /// What makes the rows that are read fit together.
@@ -33,8 +37,17 @@ pub(crate) enum Consistency {
     Snapshot,
     /// A second reading must show that no row has changed.
     Checked,
-    /// Rows may change, and collections are marked for repair.
+    /// Rows may change, and collections are marked for repair. A second reading must show that no
+    /// transaction has been at work.
     Live,
+    /// The same without a second reading, so a transaction may be there in part.
+    Partial,
+}
+
+impl Consistency {
+    pub(crate) fn is_live(self) -> bool {
+        matches!(self, Self::Live | Self::Partial)
+    }
 }
 
 /// The store that is backed up.
@@ -47,6 +60,9 @@ impl Source {
     pub(crate) async fn open(location: &str, writers: &Writers) -> Result<Self> {
         let (store, consistency) = match sqlite::file_of(location)? {
             Some(path) => (Store::new(SqliteBackend::snapshot(path).await?), Consistency::Snapshot),
+            None if writers.partial_transactions => {
+                (table_patterns::open(location).await?, Consistency::Partial)
+            }
             None if writers.live => (table_patterns::open(location).await?, Consistency::Live),
             None => (table_patterns::open(location).await?, Consistency::Checked),
         };
@@ -55,7 +71,7 @@ impl Source {
 
     /// Says what restoring will involve, once the backup is complete.
     pub(crate) fn note_repair(&self) {
-        if self.consistency == Consistency::Live {
+        if self.consistency.is_live() {
             note("note: a restored collection repairs itself when it is first opened for writing");
         }
     }
@@ -67,6 +83,8 @@ pub(crate) enum Change {
     Data(String),
     /// The patterns of a collection in this table. No repair mends a copy of that.
     Catalog(String),
+    /// The entities of a transaction in this table. No repair mends a copy of that either.
+    Transaction(String),
 }
 
 impl Change {
@@ -76,6 +94,11 @@ impl Change {
             Self::Data(place) => format!(
                 "{place} kept changing while it was read, so what was read is from different \
                  moments; stop the programs that write to it, or accept that with --live"
+            ),
+            Self::Transaction(table) => format!(
+                "transactions kept changing table {table} while it was read, so what was read may \
+                 hold only a part of one; pause them, or accept that with --live \
+                 --partial-transactions"
             ),
             Self::Catalog(table) => format!(
                 "the catalog of table {table} kept changing while it was read; run this again when \

@@ -13,7 +13,10 @@ use futures::{
 use table_patterns::{
     Error, ErrorKind, KeyRange, Result, Row, RowStream, StoredRow, Table,
     backend::RowQuery,
-    backup::{SCHEDULE_PARTITION, blobs_of, deciding_table, head_key, is_undecided, is_whole},
+    backup::{
+        SCHEDULE_PARTITION, TRACE_PROPERTIES, blobs_of, deciding_table, head_key, is_retention,
+        is_undecided, is_whole, transaction_trace,
+    },
     key,
     pattern::BlobRef,
 };
@@ -33,6 +36,8 @@ pub(crate) struct Scan {
     pub(crate) catalog: Vec<Row>,
     /// A hash of the keys and ETags of the rows that were read.
     seen: RefCell<DefaultHasher>,
+    /// A hash of what transactions had left on the rows that were given.
+    traces: RefCell<DefaultHasher>,
     /// How many entities lack a blob, and what is wrong with the first.
     incomplete: RefCell<Option<(u64, Error)>>,
     /// The other tables that decide transactions which are unfinished in this one.
@@ -40,21 +45,34 @@ pub(crate) struct Scan {
 }
 
 fn hash(row: &StoredRow, hasher: &mut DefaultHasher) {
-    (&row.partition, &row.key, row.etag.as_str()).hash(hasher);
+    let etag = Some(row.etag.as_str()).filter(|_| !is_retention(row));
+    (&row.partition, &row.key, etag).hash(hasher);
+}
+
+fn hash_trace(row: &Row, hasher: &mut DefaultHasher) {
+    if let Some(trace) = transaction_trace(row) {
+        (&row.partition, &row.key, trace).hash(hasher);
+    }
 }
 
 /// The rows that a backup is about. Upkeep writes its schedule even while a store is quiet, and each
-/// store has its own.
+/// store has its own. Only the retentions in it count, without the times at which they were declared.
 pub(crate) fn copied_rows(table: &Table, query: RowQuery) -> RowStream {
-    let is_copied = |row: &StoredRow| std::future::ready(row.partition != SCHEDULE_PARTITION);
-    table.rows(query).try_filter(is_copied).boxed()
+    let copied = |mut stored: StoredRow| {
+        if is_retention(&stored) {
+            stored.row = Row::new(&stored.partition, &stored.key);
+        }
+        let is_copied = is_retention(&stored) || stored.partition != SCHEDULE_PARTITION;
+        std::future::ready(Ok(is_copied.then_some(stored)))
+    };
+    table.rows(query).try_filter_map(copied).boxed()
 }
 
 impl Scan {
     pub(crate) async fn start(table: Table) -> Result<Self> {
         let catalog = catalog::read(&table).await?;
-        let (seen, incomplete, deciding) = Default::default();
-        Ok(Self { table, catalog, seen, incomplete, deciding })
+        let (seen, traces, incomplete, deciding) = Default::default();
+        Ok(Self { table, catalog, seen, traces, incomplete, deciding })
     }
 
     /// Every row in key order, with each entity as one commit left it.
@@ -72,11 +90,14 @@ impl Scan {
         }
         by_entity(rows)
             .inspect_ok(move |rows| rows.iter().for_each(note))
-            .inspect_ok(|rows| self.deciding.borrow_mut().extend(deciding_table(&rows[0])))
             .map_ok(|rows| self.complete(rows, fetch))
             .try_buffered(AT_ONCE)
             .map_ok(|rows| stream::iter(rows).map(Ok))
             .try_flatten()
+            .inspect_ok(|row: &StoredRow| {
+                hash_trace(row, &mut self.traces.borrow_mut());
+                self.deciding.borrow_mut().extend(deciding_table(row));
+            })
             .boxed_local()
     }
 
@@ -140,17 +161,29 @@ impl Scan {
         Ok(catalog::read(&self.table).await? != self.catalog)
     }
 
-    async fn rows_changed(&self) -> Result<bool> {
-        let mut rows = copied_rows(&self.table, RowQuery::scan(KeyRange::all()).select([""; 0]));
-        let mut now = DefaultHasher::new();
-        while let Some(row) = rows.try_next().await? {
-            hash(&row, &mut now);
+    /// Reads the table again, as far as that can show a change which is not accepted.
+    async fn rows_changed(&self, consistency: Consistency) -> Result<Option<Change>> {
+        let (has_entities, name) = (!self.catalog.is_empty(), self.table.name());
+        let is_exact = consistency == Consistency::Checked;
+        if !(is_exact || has_entities && consistency == Consistency::Live) {
+            return Ok(None);
         }
-        Ok(now.finish() != self.seen.borrow().finish())
+        let properties = TRACE_PROPERTIES.into_iter().filter(|_| has_entities);
+        let mut rows = copied_rows(&self.table, RowQuery::scan(KeyRange::all()).select(properties));
+        let (mut seen, mut traces) = (DefaultHasher::new(), DefaultHasher::new());
+        while let Some(row) = rows.try_next().await? {
+            hash(&row, &mut seen);
+            hash_trace(&row, &mut traces);
+        }
+        if has_entities && traces.finish() != self.traces.borrow().finish() {
+            return Ok(Some(Change::Transaction(name.to_owned())));
+        }
+        let has_changed = is_exact && seen.finish() != self.seen.borrow().finish();
+        Ok(has_changed.then(|| Change::Data(format!("table {name}"))))
     }
 
     /// What has changed in tables that were all read to their ends. If nothing has, they all were
-    /// as they were read at the moment when this was called.
+    /// as they were read at the moment when this was called, as far as `consistency` demands.
     pub(crate) async fn first_change(
         scans: &[&Self],
         consistency: Consistency,
@@ -160,15 +193,17 @@ impl Scan {
                 return Ok(Some(Change::Catalog(scan.table.name().to_owned())));
             }
         }
-        for scan in scans.iter().filter(|_| consistency == Consistency::Checked) {
-            if scan.rows_changed().await? {
-                return Ok(Some(Change::Data(format!("table {}", scan.table.name()))));
+        let mut first = None;
+        for scan in scans {
+            match scan.rows_changed(consistency).await? {
+                worse @ Some(Change::Transaction(_)) => return Ok(worse),
+                change => first = first.or(change),
             }
         }
-        for scan in scans.iter().filter(|_| consistency != Consistency::Live) {
+        for scan in scans.iter().filter(|_| consistency != Consistency::Partial) {
             scan.check_decided_within(scans)?;
         }
-        Ok(None)
+        Ok(first)
     }
 
     fn check_decided_within(&self, scans: &[&Self]) -> Result<()> {

@@ -8,7 +8,11 @@ use std::{
 
 use futures::TryStreamExt;
 use patterns_files::{Failure, Globals, Progress, note};
-use table_patterns::{Error, ErrorKind, StoredRow, backup::set_needs_repair, pattern::BlobRef};
+use table_patterns::{
+    Error, ErrorKind, StoredRow,
+    backup::{RepairMark, set_needs_repair},
+    pattern::BlobRef,
+};
 
 use crate::{
     backup::{ATTEMPTS, Consistency, Scan, Seal, Source, Writers},
@@ -64,7 +68,7 @@ impl Export {
         let target = Target::new(&self.out).map_err(|error| self.cannot_write(error))?;
         let source = Source::open(location, &self.writers).await?;
         let table = source.store.table(&self.table)?;
-        if source.consistency == Consistency::Live && catalog::is_feed(&table).await? {
+        if source.consistency.is_live() && catalog::is_feed(&table).await? {
             return Err(Failure::new(format_args!(
                 "{0} is a change feed, and reading it once beside its consumers could miss changes; \
                  keep it with `copy --live --table {0}`",
@@ -146,8 +150,8 @@ impl Export {
             spool.add(&row).map_err(cannot)?;
         }
         for mut row in catalogs {
-            if consistency == Consistency::Live {
-                set_needs_repair(&mut row.row, true);
+            if consistency.is_live() {
+                set_needs_repair(&mut row.row, Some(RepairMark::copied(scan.table.store())));
             }
             seal.put_on(&mut row.row);
             spool.add(&row).map_err(cannot)?;

@@ -1,14 +1,15 @@
 //! `import`
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use patterns_files::{Failure, Globals, Parsed, Spelling, Tally, note};
 use table_patterns::{
-    ErrorKind, Row, Table,
+    ErrorKind, Row, Store, Table,
     backend::{IfMatch, Operation},
-    backup::set_needs_repair,
+    backup::{RepairMark, set_needs_repair},
     limits,
 };
+use tokio::time::sleep;
 
 use crate::{
     backup::{self, Seal},
@@ -19,6 +20,8 @@ use crate::{
 
 /// Catalog rows wait in memory until the end. A real catalog is a few small rows.
 const CATALOG_BYTES: usize = 4 << 20;
+/// How often a running import says that it is too early for a repair.
+const RENEWAL: Duration = Duration::from_secs(60);
 
 /// Store a file's rows in a table, creating it if need be
 ///
@@ -73,16 +76,32 @@ impl Import {
         if rows.peek().is_none() {
             note(format_args!("warning: {} holds no rows", self.file.display()));
         }
+        let is_collection = self.force && mark_for_repair(&table, RepairMark::importing).await?;
         let loading = Loading {
             table: &table,
             merger: Merger::new(&table, keeps_others),
             checks_blobs: has_blobs.is_some(),
             seal: input.is_backup.then(Seal::default),
-            is_in_doubt: self.force && mark_for_repair(&table).await?,
+            is_in_doubt: is_collection,
         };
-        loading.run(rows, &tally).await.map_err(|error| {
-            error.context("the import stopped part of the way, and can be run again")
-        })?;
+        let loaded = tokio::select! {
+            biased;
+            loaded = loading.run(rows, &tally) => loaded,
+            Err(error) = keep_marked(&table), if is_collection => Err(error),
+        };
+        // Rows may have been stored even if the import has failed.
+        let marked = match loaded.as_ref().map_or(is_collection, |&is_in_doubt| is_in_doubt) {
+            true => mark_for_repair(&table, RepairMark::imported).await,
+            false => Ok(false),
+        };
+        let stopped = "the import stopped part of the way, and can be run again";
+        if loaded.and(marked).map_err(|error| error.context(stopped))? {
+            note(
+                "note: the collection's indexes and stats may not agree with these rows, and answer \
+                 NotReady until a program runs `repair`; it repairs itself when it is next opened \
+                 for writing",
+            );
+        }
         tally.finish(globals)
     }
 
@@ -114,14 +133,25 @@ impl Import {
 
 /// Has the table's collections answer through no pattern until they are repaired, and says whether
 /// there are any.
-async fn mark_for_repair(table: &Table) -> table_patterns::Result<bool> {
+async fn mark_for_repair(
+    table: &Table,
+    new: fn(&Store) -> RepairMark,
+) -> table_patterns::Result<bool> {
     let mark = |catalog: Row| {
         let mut mark = Row::new(catalog.partition, catalog.key);
-        set_needs_repair(&mut mark, true);
+        set_needs_repair(&mut mark, Some(new(table.store())));
         Operation::Merge(mark, IfMatch::Any)
     };
     let marks = catalog::read(table).await?.into_iter().map(mark).collect();
     Ok(table.commit_what_applies(marks).await? > 0)
+}
+
+/// Keeps any repair from taking the mark off while rows are still coming.
+async fn keep_marked(table: &Table) -> table_patterns::Result<()> {
+    loop {
+        sleep(RENEWAL).await;
+        mark_for_repair(table, RepairMark::importing).await?;
+    }
 }
 
 struct Loading<'a> {
@@ -136,11 +166,12 @@ struct Loading<'a> {
 }
 
 impl Loading<'_> {
+    /// Says whether the rows are in doubt.
     async fn run(
         mut self,
         rows: impl Iterator<Item = Parsed<Change>>,
         tally: &Tally,
-    ) -> table_patterns::Result<()> {
+    ) -> table_patterns::Result<bool> {
         let (mut catalog, mut catalog_bytes) = (Vec::new(), 0);
         for line in rows {
             self.is_in_doubt |= line.is_err() && self.seal.is_some();
@@ -171,26 +202,20 @@ impl Loading<'_> {
         self.store_catalog(catalog).await
     }
 
-    async fn store_catalog(mut self, catalog: Vec<Change>) -> table_patterns::Result<()> {
+    async fn store_catalog(mut self, catalog: Vec<Change>) -> table_patterns::Result<bool> {
         for mut change in catalog {
             if let Some(seal) =
                 self.seal.as_ref().filter(|_| change.row.partition == catalog::PARTITION)
             {
                 self.is_in_doubt |= !seal.take_off(&mut change.row);
                 if self.is_in_doubt {
-                    set_needs_repair(&mut change.row, true);
+                    let mark = RepairMark::imported(self.table.store());
+                    set_needs_repair(&mut change.row, Some(mark));
                 }
             }
             self.merger.put(change).await?;
         }
         self.merger.flush().await?;
-        // A program may have repaired it, and taken the first mark off, before the last rows came.
-        if self.is_in_doubt && mark_for_repair(self.table).await? {
-            note(
-                "note: the collection's indexes and stats may not agree with these rows; it repairs \
-                 itself when it is next opened for writing",
-            );
-        }
-        Ok(())
+        Ok(self.is_in_doubt)
     }
 }

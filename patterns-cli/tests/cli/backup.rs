@@ -228,8 +228,8 @@ async fn only_its_owner_may_read_a_new_copy_or_export() {
 }
 
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
-struct Visit {
-    at: DateTime<Utc>,
+pub(crate) struct Visit {
+    pub(crate) at: DateTime<Utc>,
 }
 
 impl Event for Visit {

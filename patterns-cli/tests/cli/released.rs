@@ -1,5 +1,7 @@
 //! `copy`, `export` and `import` of the stores that the releases wrote, with what crashes left there.
 
+use table_patterns::backup::{SCHEDULE_PARTITION, is_retention};
+
 use crate::{
     data::{Contents, rows},
     desk::Desk,
@@ -18,7 +20,10 @@ async fn a_released_file_is_copied_and_exported_whole_and_stays_as_it_is() {
         let (desk, bytes) = holding(file);
         let (mut expected, copy) = (Contents::at(&desk.location).await, desk.sqlite("copy.db"));
         for rows in expected.tables.values_mut() {
-            rows.retain(|row| row.partition != table_patterns::backup::SCHEDULE_PARTITION);
+            rows.retain(|row| row.partition != SCHEDULE_PARTITION || is_retention(row));
+            for row in rows.iter_mut().filter(|row| is_retention(row)) {
+                row.properties.remove("tp_time");
+            }
         }
         desk.run(&["copy", "--to", &copy]).done();
         assert_eq!(Contents::at(&copy).await, expected, "{file}");

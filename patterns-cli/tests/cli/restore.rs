@@ -1,13 +1,15 @@
 //! Backups beside erasures, purges and edits, and what a restored store answers.
 
+use std::time::Duration;
+
 use patterns_testkit::{Azurite, StoredBytes};
 use table_patterns::{
-    AuditLog, ChangeFeed, Clock, Collection, Entity, Offload, Options, Stats, Store,
+    AuditLog, ChangeFeed, Clock, Collection, DataSeries, Entity, Offload, Options, Stats, Store,
     chrono::{TimeDelta, Utc},
     pattern::Pattern,
 };
 
-use crate::desk::Desk;
+use crate::{backup::Visit, desk::Desk};
 
 #[derive(Clone, serde::Serialize, serde::Deserialize, Entity)]
 #[entity(kind = "user", partition = tenant, id = id)]
@@ -130,4 +132,74 @@ async fn stats_are_right_after_an_import_that_is_not_one_whole_export() {
         let total = with(&restored, count()).await.1.total().await.unwrap();
         assert!(total.count() == entities && !holds(&restored, "tp_export").await, "{store}");
     }
+}
+
+#[tokio::test]
+async fn a_reader_is_told_that_an_import_awaits_its_repair() {
+    let (desk, count) = (Desk::new(), || Stats::new("count").with_total());
+    let (users, _) = with(&desk.store().await, count()).await;
+    users.insert(&user(1, "lovelace")).await.unwrap();
+    desk.run(&["export", "users", "--out", "users.csv"]).done();
+    desk.run(&["import", "users", "users.csv", "--force"]).done().says("NotReady");
+
+    let mut reader = desk.store().await.collection::<User>("users");
+    let stats = reader.add(count());
+    reader.open_read_only().await.unwrap();
+    assert!(stats.total().await.unwrap_err().to_string().contains("rows that were imported"));
+}
+
+#[tokio::test]
+async fn the_longest_retention_holds_in_a_restored_store() {
+    let open = async |store: &Store, days: u64| {
+        let time = Duration::from_secs(days * 24 * 3600);
+        let log = AuditLog::monthly("visits").retain(time).open::<Visit>(store).await.unwrap();
+        let series = DataSeries::hours_of_day("power").retain(time);
+        (log, series.open::<u8, u8, i64>(store, "meters").await.unwrap())
+    };
+    let assert_keeps_all = async |location: &str| {
+        let store = table_patterns::open(location).await.unwrap();
+        let (log, _) = open(&store, 30).await;
+        assert_eq!(store.upkeep().await.into_result().unwrap().purged, 0, "{location}");
+        assert_eq!(log.range(..).count().await.unwrap(), 1);
+    };
+    let (desk, at) = (Desk::new(), Utc::now() - TimeDelta::days(40));
+    let store = desk.store().await;
+    let (log, series) = open(&store, 30).await;
+    log.append(&Visit { at }).await.unwrap();
+    series.set(1, 1, at, 5).await.unwrap();
+    back_up(&desk);
+    open(&store, 365).await;
+
+    let (copy, imported) = (desk.sqlite("copy.db"), desk.sqlite("imported.db"));
+    desk.run(&["copy", "--to", &copy]).done();
+    // To declare them again is no difference between the stores.
+    open(&store, 365).await;
+    desk.run(&["copy", "--to", &copy]).done();
+    for table in ["visits", "meters"] {
+        desk.run(&["export", table, "--out", "rows.csv"]).done();
+        let ran = desk.run(&["import", table, "rows.csv", "--store", &imported]).done();
+        assert!(!ran.stderr.contains("repair"), "{ran:?}");
+    }
+    // A backup from before the longer retention does not end it.
+    restore(&desk);
+    for location in [&copy, &imported, &desk.location] {
+        assert_keeps_all(location).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Azurite: run scripts/test"]
+async fn a_store_whose_blobs_are_out_of_reach_is_not_copied_as_if_it_had_none() {
+    let azurite = Azurite::start().unwrap();
+    let desk = Desk::at(azurite.connection_string());
+    let (store, to) = (desk.store().await, desk.sqlite("copy.db"));
+    let (users, _) = with(&store, Offload::default().threshold(100)).await;
+    store.blobs().put("logo.png", "picture".into()).await.unwrap();
+    let parts = desk.location.split(';').filter(|it| !it.starts_with("BlobEndpoint"));
+    let tables_only = Vec::from_iter(parts).join(";");
+
+    desk.run(&["copy", "--store", &tables_only, "--to", &to]).refused("BlobEndpoint");
+    desk.run(&["copy", "--store", &tables_only, "--to", &to, "--no-blobs"]).done();
+    users.insert(&user(1, &"lovelace".repeat(100))).await.unwrap();
+    desk.run(&["copy", "--store", &to, "--to", &tables_only, "--overwrite"]).refused("old blobs");
 }

@@ -2,16 +2,20 @@
 //!
 //! Rows that are read beside a writer are from different moments. Such a copy can be mended if it
 //! has each entity [whole](is_whole), with [its blobs](blobs_of), and if its catalog was read before
-//! the other rows, did not change meanwhile, and is [marked](set_needs_repair).
+//! the other rows, did not change meanwhile, and is [marked](set_needs_repair). No repair completes a
+//! transaction, so those need a [check](transaction_trace) of their own.
 
+pub use crate::engine::format::RepairMark;
 use crate::{
     backend::ByteStream,
     client::{Position, Store, Table},
     engine::{
         blobs::{self, BlobRef},
-        format::{Decision, EntityKey, Header, Intent, NEEDS_REPAIR, RESERVED, header::head_of},
+        catalog::{self, Term},
+        format::{
+            self, Decision, EntityKey, Header, Intent, NEEDS_REPAIR, RESERVED, header::head_of,
+        },
         read::decision_of,
-        upkeep,
     },
     model::{Result, Row, StoredRow, limits},
 };
@@ -19,18 +23,33 @@ use crate::{
 /// The partition in which a table has a row for each of its collections, with the kind as its key.
 pub const CATALOG_PARTITION: &str = limits::CATALOG_PARTITION;
 
-/// The partition with a table's schedule of upkeep. It changes every minute, and a copy needs none of it.
-pub const SCHEDULE_PARTITION: &str = upkeep::SCHEDULE_PARTITION;
+/// The partition with a table's schedule of upkeep. It changes every minute, and a copy needs only the
+/// keys of its [retentions](is_retention).
+pub const SCHEDULE_PARTITION: &str = catalog::SCHEDULE_PARTITION;
 
-/// Marks a catalog row as that of a copy whose rows may be from different moments, or unmarks it.
+/// What a query must select for [`transaction_trace`].
+pub const TRACE_PROPERTIES: [&str; 3] = format::TRACES;
+
+/// Whether a row records a retention. Without it, upkeep would delete what some program still keeps.
+pub fn is_retention(row: &Row) -> bool {
+    Term::is_row(row)
+}
+
+/// Marks a catalog row as that of a collection whose rows may not agree with each other, or unmarks it.
 ///
 /// Opening a marked collection for writing repairs it. Its patterns answer no query until a repair
 /// has left no problem.
-pub fn set_needs_repair(catalog: &mut Row, needs_repair: bool) {
+pub fn set_needs_repair(catalog: &mut Row, mark: Option<RepairMark>) {
     catalog.properties.remove(NEEDS_REPAIR);
-    if needs_repair {
-        catalog.properties.insert(NEEDS_REPAIR.to_owned(), true.into());
+    if let Some(mark) = mark {
+        catalog.properties.insert(NEEDS_REPAIR.to_owned(), mark.to_value());
     }
+}
+
+/// What transactions have left on a collection's row. If a second reading finds the same traces on
+/// the same rows, then the first has all of each transaction or none, whatever else was written.
+pub fn transaction_trace(row: &Row) -> Option<Vec<u8>> {
+    format::trace_on(row)
 }
 
 /// The kind and id of the entity that a row is the head or a part of.

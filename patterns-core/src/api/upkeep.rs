@@ -67,8 +67,8 @@ impl Upkeep {
         self
     }
 
-    /// Ends the retentions of logs and series that no program has declared for eight days, by opening
-    /// them or by running upkeep. This is how a retention is shortened: otherwise the longest that was
+    /// Ends the retentions of logs, series and feeds that no program has declared for eight days, by
+    /// opening them or by running upkeep. This is how a retention is shortened: otherwise the longest that was
     /// ever declared holds, and after those eight days upkeep reports it as a failure.
     pub fn forget_old_retentions(mut self) -> Self {
         self.timing.forgets_old_retentions = true;

@@ -7,6 +7,7 @@ use patterns_core::{
     Error, ErrorKind, KeyRange, Properties, Result, Row, Store, StoredRow, Table, Value,
     backend::{Operation, RowQuery},
     key,
+    pattern::Retention,
 };
 
 /// The newest format of a feed's table that this library reads, and the one that it writes.
@@ -32,17 +33,9 @@ pub(crate) struct Settings {
 const DEFAULT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 const SETTINGS: &str = "~feed";
 
-fn retention_key(kind: &str) -> String {
-    format!("retain:{kind}")
-}
-
 impl Settings {
-    /// Tells the programs that trim, which need not declare it, of a retention.
-    pub(crate) async fn record_retention(&self, store: &Store, kind: &str) -> Result<()> {
-        let Some(time) = self.retention else { return Ok(()) };
-        let seconds = i64::try_from(time.as_secs()).unwrap_or(i64::MAX);
-        let row = Row::new(SETTINGS, retention_key(kind)).with("seconds", seconds);
-        store.table(&self.table)?.commit_repeatable(&[Operation::Upsert(row)]).await.map(drop)
+    pub(crate) fn pattern_name(&self) -> String {
+        self.table.to_ascii_lowercase()
     }
 
     /// Creates the table unless it exists, and refuses one of a newer format.
@@ -78,7 +71,9 @@ pub(crate) struct Layout {
     pub(crate) table: Table,
     pub(crate) retention: Duration,
     shards: u32,
-    kind: String,
+    collection: Table,
+    kind: &'static str,
+    pattern: String,
     stem: String,
 }
 
@@ -87,7 +82,7 @@ impl Layout {
         settings: &Settings,
         store: &Store,
         collection: &str,
-        kind: &str,
+        kind: &'static str,
     ) -> Result<Self> {
         let (shards, retention) =
             (settings.shards, settings.retention.unwrap_or(DEFAULT_RETENTION));
@@ -96,16 +91,17 @@ impl Layout {
             table: store.table(&settings.table)?,
             retention,
             shards,
-            kind: kind.to_owned(),
+            collection: store.table(collection)?,
+            kind,
+            pattern: settings.pattern_name(),
             stem,
         })
     }
 
-    /// This program's retention, or the recorded one if that is longer.
+    /// This program's retention, or the longest that any writer has declared.
     pub(crate) async fn longest_retention(&self) -> Result<Duration> {
-        let recorded = self.table.get(SETTINGS, &retention_key(&self.kind)).await?;
-        let seconds = recorded.map_or(Ok(0), |row| number(&row.properties, "seconds"))?;
-        Ok(self.retention.max(Duration::from_secs(seconds)))
+        let recorded = Retention::of_pattern(&self.collection, self.kind, &self.pattern).await?;
+        Ok(self.retention.max(recorded))
     }
 
     pub(crate) fn shards(&self) -> Range<usize> {

@@ -28,7 +28,7 @@ async fn a_snapshot_shows_no_later_write_and_takes_none() {
     assert_eq!(all_rows(&snapshot).await.unwrap(), rows);
     assert_eq!(blob_len(&snapshot, "b").await.unwrap(), 1 << 20);
     let refused = insert(&snapshot, Row::new("p", "r")).await.unwrap_err();
-    assert_eq!(refused.kind(), ErrorKind::InvalidInput);
+    assert_eq!(refused.kind(), ErrorKind::PermissionDenied);
     drop(snapshot);
     assert_eq!(site.files(), ["test.db"]);
 }

@@ -209,7 +209,7 @@ async fn a_copy_of_format_1_that_lacks_its_index_opens_and_mends(store: Store) {
     back_to_format_1(&store, "staff").await;
     for mut row in rows(&store, "staff").await {
         let damage = if row.partition == "~catalog" {
-            backup::set_needs_repair(&mut row, true);
+            backup::set_needs_repair(&mut row, Some(backup::RepairMark::copied(&store)));
             Operation::Upsert(row)
         } else if row.key.starts_with("~emp:email") {
             Operation::Delete(row, backend::IfMatch::Any)

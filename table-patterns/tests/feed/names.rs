@@ -95,7 +95,7 @@ async fn a_change_stays_until_every_name_has_acknowledged_it(store: Store) {
     assert!(feed.remove_consumer("slow").await.unwrap());
     assert!(!feed.remove_consumer("slow").await.unwrap());
     assert_eq!(feed.trim().await.unwrap(), 2);
-    let left = ["retain", "settings", "next", "bounds", "clock", "consumer", "consumer"];
+    let left = ["settings", "next", "bounds", "clock", "consumer", "consumer"];
     assert_eq!(kinds_of_rows(&store).await, left);
 }
 

@@ -2,7 +2,9 @@
 
 use table_patterns::{
     AuditEntry, AuditLog, ChangeFeed, Collection, DataSeries, Duty, Error, ErrorKind, Expiry, Feed,
-    History, Row, Store, backend::Operation,
+    History, Row, Store,
+    backend::Operation,
+    backup::{self, RepairMark},
 };
 use tokio::time::sleep;
 
@@ -80,6 +82,124 @@ async fn a_consumer_keeps_what_the_feeds_writer_retains() {
         sleep(DAY * days).await;
         assert_eq!(feed.trim().await.unwrap(), trimmed);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_collections_longest_feed_retention_holds_until_it_is_forgotten() {
+    let site = Site::new();
+    let open = async |store: &Store, table: &str, days| {
+        let mut builder = store.collection::<Item>(table);
+        let feed = builder.add(ChangeFeed::new("changes").retain(DAY * days));
+        (builder.open().await.unwrap(), feed)
+    };
+    for (table, days) in [("long", 30), ("short", 1)] {
+        let (items, feed) = open(&site.process(), table, days).await;
+        items.insert(&item("a", 1)).await.unwrap();
+        assert_eq!(consume(&feed, "mailer").await, 1);
+    }
+    let cron = site.process();
+    let (_, long) = open(&cron, "long", 1).await;
+    let (_, short) = open(&cron, "short", 1).await;
+    sleep(DAY * 2).await;
+    assert_eq!([long.trim().await.unwrap(), short.trim().await.unwrap()], [0, 1]);
+
+    sleep(DAY * 7).await;
+    let report = cron.upkeep().await;
+    let duties = Vec::from_iter(report.failures.iter().map(|it| it.duty));
+    assert_eq!((report.purged, duties), (0, vec![Duty::Retention]));
+    sleep(HOUR).await;
+    assert_eq!(cron.upkeep().forget_old_retentions().await.into_result().unwrap().purged, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn opening_passes_over_a_missing_right_to_record_a_retention_and_no_other_failure() {
+    use ErrorKind::{InvalidInput, PermissionDenied, Storage};
+    for (upsert, insert, failure) in [
+        (PermissionDenied, None, None),
+        (PermissionDenied, Some(PermissionDenied), None),
+        (PermissionDenied, Some(Storage), Some(Storage)),
+        (InvalidInput, None, Some(InvalidInput)),
+    ] {
+        let link = Link::to_memory();
+        link.rule(move |request| {
+            let refusal = match request.batch.first() {
+                Some(Operation::Upsert(row)) if row.key.starts_with("retain:") => Some(upsert),
+                Some(Operation::Insert(row)) if row.key.starts_with("retain:") => insert,
+                _ => None,
+            };
+            refusal.map_or(Fate::Passes, |kind| Fate::Fails(Error::new(kind, "refused")))
+        });
+        for _ in 0..2 {
+            let mut builder = link.store().collection::<Item>(TABLE);
+            builder.add(ChangeFeed::new("changes").retain(DAY));
+            assert_eq!(builder.open().await.err().map(|it| it.kind()), failure);
+            let log = AuditLog::daily("log").retain(DAY).open::<Token>(&link.store()).await;
+            assert_eq!(log.err().map(|it| it.kind()), failure);
+        }
+        let recorded = rows_in(&link.direct, backup::SCHEDULE_PARTITION).await.len();
+        assert_eq!(recorded, usize::from(failure.or(insert).is_none()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_takes_off_only_the_mark_under_which_it_began() {
+    let site = Site::new();
+    let marking = |new: fn(&Store) -> RepairMark| {
+        let store = site.process();
+        async move {
+            let mut row = rows_in(&store, backup::CATALOG_PARTITION).await.remove(0).row;
+            backup::set_needs_repair(&mut row, Some(new(&store)));
+            store.table(TABLE).unwrap().commit(&[Operation::Upsert(row)]).await.unwrap();
+        }
+    };
+    let link = Link::to(site.store.clone());
+    let shop = Shop::open(&site.through(&link.store())).await;
+    shop.items.insert(&worth("a", 1, 5)).await.unwrap();
+    let refusal_after_repair = async || {
+        assert!(shop.items.repair().await.unwrap().is_consistent());
+        shop.total().await.err().map(|it| it.to_string())
+    };
+    marking(RepairMark::importing).await;
+    assert!(refusal_after_repair().await.unwrap().contains("an import is storing"));
+
+    // The import is killed. Another runs from start to end between a repair's two looks at the catalog.
+    sleep(MINUTE * 6).await;
+    let mut fates = vec![Fate::Follows(Box::pin(marking(RepairMark::imported))), Fate::Passes];
+    link.rule(move |request| match request.partition {
+        backup::CATALOG_PARTITION => fates.pop().unwrap_or(Fate::Passes),
+        _ => Fate::Passes,
+    });
+    assert!(refusal_after_repair().await.unwrap().contains("were imported"));
+    assert_eq!(refusal_after_repair().await, None);
+
+    marking(RepairMark::importing).await;
+    sleep(MINUTE * 6).await;
+    assert_eq!(Shop::open(&site.process()).await.total().await.unwrap(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leftover_change_that_a_read_only_consumer_repeats_keeps_its_position() {
+    let (site, changes) = (Site::new(), || ChangeFeed::new("changes"));
+    let link = Link::to(site.store.clone());
+    let (items, _) = with(&site.through(&link.store()), changes()).await;
+    cut_deliveries(&link);
+    items.insert(&item("a", 1)).await.unwrap();
+    drop(items);
+
+    let mut builder = site.process().collection::<Item>(TABLE);
+    let feed = builder.add(changes());
+    builder.open_read_only().await.unwrap();
+    let mut positions = Vec::new();
+    for (pause, repeats) in [(MINUTE, 1), (HOUR * 23, 0), (HOUR * 2, 1)] {
+        sleep(pause).await;
+        feed.trim().await.unwrap();
+        let consumer = feed.consumer("mailer").await.unwrap();
+        let changes = consumer.fetch().await.unwrap();
+        consumer.ack_all(&changes).await.unwrap();
+        assert_eq!(changes.len(), repeats);
+        positions.extend(changes.iter().map(|it| it.position()));
+    }
+    assert_eq!(positions[0], positions[1]);
 }
 
 #[tokio::test(start_paused = true)]

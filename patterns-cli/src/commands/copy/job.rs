@@ -32,6 +32,12 @@ struct Pass {
 
 impl Job<'_> {
     pub(super) async fn run(&self) -> Result<Vec<Report>> {
+        if self.lists_blobs() {
+            // Without an address the list of blobs is empty, whatever the account holds.
+            self.from.store.blob_backend().check_address().map_err(|error| {
+                error.context("the source's blobs cannot be copied; pass --no-blobs if it has none")
+            })?;
+        }
         let mut pass = self.start(&[]).await?;
         if !self.overwrite {
             self.refuse_differences(&pass).await?;
@@ -50,8 +56,8 @@ impl Job<'_> {
             pass = self.start(&pass.names).await.map_err(stopped)?;
             change = self.copy(&pass, true).await.map_err(stopped)?;
         }
-        if !matches!(change, Some(Change::Catalog(_))) {
-            let needs_repair = change.is_some() || self.from.consistency == Consistency::Live;
+        if matches!(change, None | Some(Change::Data(_))) {
+            let needs_repair = change.is_some() || self.from.consistency.is_live();
             self.finish(&pass, needs_repair).await.map_err(stopped)?;
         }
         change
@@ -135,7 +141,7 @@ impl Job<'_> {
                     "note: deleted the log's table {period}, which the source lacks"
                 ));
             }
-            let is_live = self.from.consistency == Consistency::Live;
+            let is_live = self.from.consistency.is_live();
             if is_live && catalog::is_feed(&table.to).await? {
                 ChangeFeed::complete_copy(&table.scan.table, &table.to).await?;
             }
@@ -161,6 +167,12 @@ impl Job<'_> {
             table.copy_catalog(needs_repair).await?;
         }
         for table in pass.tables.iter().filter(|_| self.overwrite && self.with_blobs) {
+            if table.met_blobs() {
+                let known = self.to.blob_backend().check_address();
+                known.map_err(|error| {
+                    error.context("the destination's old blobs cannot be deleted")
+                })?;
+            }
             // On Azure, a collection without blobs must not need the right to list them.
             if self.lists_blobs() || self.to_is_local || table.met_blobs() {
                 for kind in table.kinds() {

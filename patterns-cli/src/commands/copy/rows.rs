@@ -15,7 +15,7 @@ use patterns_files::Progress;
 use table_patterns::{
     Error, ErrorKind, KeyRange, Result, Row, StoredRow, Table,
     backend::{IfMatch, Operation, RowQuery, key_order},
-    backup::set_needs_repair,
+    backup::{RepairMark, is_retention, set_needs_repair},
     into_batches,
     limits::BATCH_OPERATIONS,
     pattern::BlobRef,
@@ -92,7 +92,7 @@ impl TableCopy {
         let unmarked = |stored: StoredRow| {
             let mut row = stored.row;
             if row.partition == catalog::PARTITION {
-                set_needs_repair(&mut row, false);
+                set_needs_repair(&mut row, None);
             }
             row
         };
@@ -131,7 +131,7 @@ impl TableCopy {
             .try_filter_map(data)
             .boxed_local();
         // If the copy stops from here on, the old catalog stands over a mix of old and new rows.
-        let marked = self.old_catalog.iter().flatten().map(marked).collect();
+        let marked = self.old_catalog.iter().flatten().map(|row| self.marked(row)).collect();
         self.copy(Pairs::start(from, to).await?, marked, self.overwrite).await
     }
 
@@ -140,7 +140,7 @@ impl TableCopy {
             return Ok(());
         }
         let rows = self.scan.catalog.iter();
-        let from = rows.map(|row| Ok(if needs_repair { marked(row) } else { row.clone() }));
+        let from = rows.map(|row| Ok(if needs_repair { self.marked(row) } else { row.clone() }));
         let to = catalog::read(&self.to).await?.into_iter().map(Ok);
         let pairs = Pairs::start(stream::iter(from).boxed_local(), stream::iter(to).boxed_local());
         self.copy(pairs.await?, Vec::new(), true).await
@@ -190,16 +190,16 @@ impl TableCopy {
         batches.try_for_each_concurrent(8, delete).await
     }
 
+    fn marked(&self, catalog: &Row) -> Row {
+        let mut row = catalog.clone();
+        set_needs_repair(&mut row, Some(RepairMark::copied(self.to.store())));
+        row
+    }
+
     fn describe(&self, state: State, row: &Row) -> String {
         let fault = if state == State::Surplus { "is not in the source" } else { "differs" };
         format!("row ({:?}, {:?}) of table {} {fault}", row.partition, row.key, self.to.name())
     }
-}
-
-fn marked(catalog: &Row) -> Row {
-    let mut row = catalog.clone();
-    set_needs_repair(&mut row, true);
-    row
 }
 
 /// How the destination stands on one pair of keys.
@@ -239,8 +239,18 @@ impl<'a> Pairs<'a> {
         Ok(Self { from, to })
     }
 
-    /// The row is the source's, unless only the destination has one.
+    /// The row is the source's, unless only the destination has one. A retention that only the
+    /// destination has is passed over, since the program that declared it there may still need it.
     async fn next(&mut self) -> Result<Option<(State, Row)>> {
+        loop {
+            match self.step().await? {
+                Some((State::Surplus, row)) if is_retention(&row) => {}
+                pair => return Ok(pair),
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<(State, Row)>> {
         let state = match (&self.from.head, &self.to.head) {
             (None, None) => return Ok(None),
             (Some(_), None) => State::Missing,

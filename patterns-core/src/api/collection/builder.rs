@@ -82,7 +82,7 @@ impl<E: Entity> CollectionBuilder<E> {
             // What only a person can mend leaves the collection open to writes, so that they can.
             let report = collection.repair().await?;
             let collection = collection.state.identity();
-            tracing::warn!(collection, %report, "repaired a copy that was taken beside writers");
+            tracing::warn!(collection, %report, "repaired the rows of a copy or an import");
         }
         Ok(collection)
     }

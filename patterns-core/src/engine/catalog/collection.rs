@@ -222,16 +222,16 @@ impl CollectionState {
     pub(crate) async fn complete(&self, declared: &Arc<Declared>) -> Result<ActivePattern> {
         let name = &declared.descriptor.name;
         let catalog = self.catalog().await?;
-        let why = match catalog.find(declared) {
-            Some(_) if catalog.stored.needs_repair => {
-                "was restored from a copy that was taken beside writers; run `repair`, correct what \
-                 it reports, and run it again"
-                    .into()
+        let why = match (catalog.find(declared), catalog.stored.needs_repair) {
+            (Some(_), Some(mark)) => mark.explain(self.table.store().now()),
+            (Some(active), _) if active.state == PatternState::Complete => {
+                return Ok(active.clone());
             }
-            Some(active) if active.state == PatternState::Complete => return Ok(active.clone()),
-            Some(active) if active.state == PatternState::Draining => "is being dropped".into(),
-            Some(_) => format!("is not complete; finish `backfill({name:?})`"),
-            None => {
+            (Some(active), _) if active.state == PatternState::Draining => {
+                "is being dropped".into()
+            }
+            (Some(_), _) => format!("is not complete; finish `backfill({name:?})`"),
+            (None, _) => {
                 format!("is not active; once every writer declares it, run `backfill({name:?})`")
             }
         };
@@ -239,9 +239,10 @@ impl CollectionState {
         Err(Error::new(ErrorKind::NotReady, message))
     }
 
-    /// Whether the catalog that was last read asks for a repair. This sends no request.
+    /// Whether the catalog that was last read asks for a repair by now. This sends no request.
     pub(crate) fn needs_repair(&self) -> bool {
-        self.leased.read().as_ref().is_some_and(|catalog| catalog.stored.needs_repair)
+        let mark = self.leased.read().as_ref().and_then(|catalog| catalog.stored.needs_repair);
+        mark.is_some_and(|it| !it.is_held(self.table.store().now()))
     }
 
     /// The catalog that was read last, however long ago, if entities end under it.

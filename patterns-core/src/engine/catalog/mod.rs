@@ -4,7 +4,9 @@ mod collection;
 mod expiries;
 mod opened;
 mod snapshot;
+mod terms;
 
 pub(crate) use collection::CollectionState;
 pub(crate) use opened::{opened_collections, remember_opened};
 pub(crate) use snapshot::{ActivePattern, CatalogSnapshot, find_declared};
+pub(crate) use terms::{HOLDERS_TIME, SCHEDULE_PARTITION, Term};

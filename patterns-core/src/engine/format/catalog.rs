@@ -8,15 +8,15 @@ use std::{
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::bookkeeping::{FORMAT, counter, damaged, text};
+use super::{
+    bookkeeping::{FORMAT, counter, damaged, text},
+    repair_mark::{NEEDS_REPAIR, RepairMark},
+};
 use crate::model::{
     Error, ErrorKind, Result, Row, Value,
     key::Encoding,
     limits::{CATALOG_PARTITION, describe},
 };
-
-/// The property that marks a copy whose rows may be from different moments.
-pub(crate) const NEEDS_REPAIR: &str = "needs_repair";
 
 /// Where a pattern stands in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,8 +95,8 @@ pub(crate) struct Catalog {
     /// The longest that any writer's commit can apply after that writer read the catalog.
     pub(crate) window: Duration,
     pub(crate) patterns: Vec<Entry>,
-    /// The rows were copied beside writers, so no pattern can be trusted before a repair.
-    pub(crate) needs_repair: bool,
+    /// With this, no pattern can be trusted before a repair.
+    pub(crate) needs_repair: Option<RepairMark>,
     /// What mechanisms record about the program and its rows, each under a name of its own.
     records: BTreeMap<String, serde_json::Value>,
 }
@@ -138,7 +138,7 @@ impl Catalog {
 
     /// The catalog once a repair has left nothing in doubt.
     pub(crate) fn repaired(self) -> Self {
-        Self { needs_repair: false, ..self }
+        Self { needs_repair: None, ..self }
     }
 
     pub(crate) fn entry(&self, name: &str, version: u32) -> Option<&Entry> {
@@ -194,7 +194,7 @@ impl Catalog {
             generation: counter(&row.properties, "generation")?,
             window: Duration::from_millis(counter(&row.properties, "window_ms")?.unsigned_abs()),
             patterns,
-            needs_repair: row.get(NEEDS_REPAIR).is_some(),
+            needs_repair: row.get(NEEDS_REPAIR).map(RepairMark::read),
         })
     }
 
@@ -202,7 +202,8 @@ impl Catalog {
         let patterns = serde_json::to_string(&self.patterns).map_err(|_| damaged("patterns"))?;
         let records = serde_json::to_string(&self.records).map_err(|_| damaged("records"))?;
         let row = Row::new(CATALOG_PARTITION, kind);
-        let row = if self.needs_repair { row.with(NEEDS_REPAIR, true) } else { row };
+        let row =
+            self.needs_repair.iter().fold(row, |row, it| row.with(NEEDS_REPAIR, it.to_value()));
         Ok(if self.records.is_empty() { row } else { row.with("records", records) }
             .with("format", self.format)
             .with("epoch", self.epoch)

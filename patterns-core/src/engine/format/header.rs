@@ -12,7 +12,7 @@ use crate::model::{
     pack::{put_sized, take_text},
 };
 
-const COMMITS: &str = "tp_commits";
+pub(super) const COMMITS: &str = "tp_commits";
 pub(crate) const GENERATION: &str = "tp_generation";
 pub(crate) const DELETED: &str = "tp_deleted";
 /// On every row of an entity whose head alone does not hold its properties.

@@ -53,6 +53,8 @@ pub(crate) enum Section {
     RevokedBlobs = 12,
     /// Empty. The copies of this version in derived rows name it.
     NamedInCopies = 13,
+    /// The last commit that changed the entity in a transaction with others.
+    Transaction = 14,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -209,6 +211,13 @@ impl History {
         self.with_section(Section::ChangedAt, Some(Bytes::copy_from_slice(&steps.to_be_bytes())))
     }
 
+    /// Notes that the newest commit is part of a transaction. A copy that is taken beside writers
+    /// learns from this that it may hold only a part of that.
+    pub(crate) fn in_transaction(self) -> Self {
+        let commit = Bytes::copy_from_slice(&self.last_commit().to_be_bytes());
+        self.with_section(Section::Transaction, Some(commit))
+    }
+
     fn recent(&self) -> impl Iterator<Item = u64> {
         self.commits().as_chunks().0.iter().copied().map(u64::from_be_bytes)
     }
@@ -227,14 +236,14 @@ impl History {
     }
 
     /// The history once `commit` has followed `version`. Of the sections it keeps only its own, and
-    /// those of an erasure.
+    /// those of an erasure and a transaction.
     pub(super) fn after(&self, version: i64, commit: u64) -> Self {
         let kept = &self.commits()[..self.sections_from.min(8 * (RECENT - 1))];
         // With room for the usual sections.
         let mut bytes = Vec::with_capacity(kept.len() + 80);
         bytes.extend(commit.to_be_bytes().iter().chain(kept));
         let mut next = Self { sections_from: bytes.len(), bytes };
-        for lasting in [Section::Erased, Section::RevokedBlobs] {
+        for lasting in [Section::Erased, Section::RevokedBlobs, Section::Transaction] {
             next = next.with_section(lasting, self.section(lasting).map(Bytes::copy_from_slice));
         }
         let Some(dropped) = self.recent().nth(RECENT - 1) else { return next };

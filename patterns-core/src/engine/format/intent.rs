@@ -13,7 +13,7 @@ use crate::{
 
 /// On the rows, other than heads, that a prepared share adds to its partition.
 pub(crate) const INTENT: &str = "tp_intent";
-const DECISION: &str = "tp_decision";
+pub(super) const DECISION: &str = "tp_decision";
 const SHARES: &str = "tp_shares";
 
 /// A row, which may be in another table than the row that names it.

@@ -11,8 +11,10 @@ mod erased;
 pub(crate) mod header;
 mod history;
 mod intent;
+mod repair_mark;
 mod shape;
 mod share;
+mod traces;
 mod version;
 
 pub(crate) use bookkeeping::{
@@ -20,7 +22,7 @@ pub(crate) use bookkeeping::{
     entity_partitions, escaped, text, unescaped,
 };
 pub use catalog::PatternState;
-pub(crate) use catalog::{Catalog, Entry, NEEDS_REPAIR, Raised};
+pub(crate) use catalog::{Catalog, Entry, Raised};
 pub(crate) use ends::{ENDS_ENTITIES, End, end_digest};
 pub(crate) use entity_key::EntityKey;
 pub(crate) use era::{WITH_ERAS, era_at};
@@ -30,6 +32,9 @@ pub(crate) use history::{Authorship, Section, next_commit_id, writer_id};
 pub(crate) use intent::{
     Decision, INTENT, Intent, Place, aborted_record, committed_record, read_record, record_prefix,
 };
+pub(crate) use repair_mark::NEEDS_REPAIR;
+pub use repair_mark::RepairMark;
 pub(crate) use shape::{DeclaredShape, ShapeRecord};
 pub(crate) use share::Share;
+pub(crate) use traces::{TRACES, trace_on};
 pub use version::Version;

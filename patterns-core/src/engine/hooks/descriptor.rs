@@ -1,5 +1,7 @@
 //! How a pattern introduces itself.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -39,6 +41,7 @@ pub struct Descriptor {
     pub(crate) sees_erased_partitions: bool,
     pub(crate) confirms: bool,
     pub(crate) readers_deliver: bool,
+    pub(crate) retention: Option<Duration>,
     pub(crate) offloads: bool,
     pub(crate) splits: bool,
     pub(crate) has_tallies: bool,
@@ -67,6 +70,7 @@ impl Descriptor {
             sees_erased_partitions: false,
             confirms: false,
             readers_deliver: false,
+            retention: None,
             offloads: false,
             splits: false,
             has_tallies: false,
@@ -176,6 +180,14 @@ impl Descriptor {
     /// read-only. They then deliver what writers have left, and do not fail. It must have no totals.
     pub fn readers_deliver(mut self) -> Self {
         self.readers_deliver = true;
+        self
+    }
+
+    /// Says for how long this program wants the pattern's records to be kept. Opening the collection
+    /// for writing records that, and a [`trim`](crate::pattern::Pattern::trim) asks for the
+    /// [longest](crate::pattern::Retention::of_pattern) that any program has declared.
+    pub fn retain(mut self, time: Duration) -> Self {
+        self.retention = Some(time);
         self
     }
 

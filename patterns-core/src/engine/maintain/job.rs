@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use chrono::{DateTime, Utc};
 use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
@@ -14,7 +15,7 @@ use crate::{
     client::{AT_ONCE, Position},
     engine::{
         catalog::{CatalogSnapshot, CollectionState},
-        format::{EntityKey, entity_partitions},
+        format::{Catalog, EntityKey, entity_partitions},
         read::{HELD_BYTES, StoredEntity},
         report::{Cells, Finding, Report},
         write::{Write, in_bulk},
@@ -91,6 +92,13 @@ pub(super) fn outwait(
     }
 }
 
+/// What must stay the same for a job's progress to prove anything.
+pub(super) fn subject_of(catalog: &Catalog, pattern: &str, now: DateTime<Utc>) -> String {
+    // A copy has its source's epoch.
+    let mark = catalog.needs_repair.map(|it| format!(" marked {} {}", it.id, it.is_held(now)));
+    format!("{} {pattern}{}", catalog.epoch, mark.unwrap_or_default())
+}
+
 impl<'a> Job<'a> {
     pub(super) fn new(
         collection: Arc<CollectionState>,
@@ -115,15 +123,18 @@ impl<'a> Job<'a> {
     /// Says whether there is a checkpoint for this catalog and pattern. One from another store, or
     /// from before an activation, proves nothing, so the job then starts anew.
     pub(super) fn resumes(&mut self, catalog: &CatalogSnapshot, pattern: &str) -> bool {
-        // A copy has its source's epoch.
-        let restored = if catalog.stored.needs_repair { " restored" } else { "" };
-        let subject = format!("{} {pattern}{restored}", catalog.stored.epoch);
+        let subject = subject_of(&catalog.stored, pattern, self.collection.table.store().now());
         let resumes = self.state.subject == subject;
         if !resumes {
             self.state =
                 JobState::new(self.collection.identity(), self.state.kind.clone(), subject);
         }
         resumes
+    }
+
+    /// The [subject](subject_of) with which it began.
+    pub(super) fn subject(&self) -> String {
+        self.state.subject.clone()
     }
 
     /// Ends a pass of a repair, and starts another unless it changed nothing or was the last.

@@ -138,7 +138,7 @@ impl Sweeper {
         let (collection, cutoff, mut removed) = (&self.collection, self.cutoff, 0);
         let catalog = collection.writable_catalog(0).await?;
         // The sums of a copy that awaits its repair need not agree with each other.
-        if !catalog.stored.needs_repair {
+        if catalog.stored.needs_repair.is_none() {
             let empty = EmptySums::among(collection, &catalog, (&window, is_cut), cutoff).await?;
             if !empty.is_empty() && !self.is_offline {
                 // Its writers would make a stripe anew at version 1, which an old copy outranks.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    job::Job,
+    job::{Job, subject_of},
     recover::{deliver, settle},
 };
 use crate::{
@@ -54,12 +54,19 @@ pub(super) async fn repair(job: &mut Job<'_>) -> Result<()> {
     while job.starts_another_pass(PASSES) {
         verify(job).await?;
     }
-    // The patterns of a restored copy answer again once nothing is left in doubt.
+    // The patterns of a marked collection answer again once nothing is left in doubt.
     let report = job.report();
     let is_sound = job.passes() < PASSES && report.is_consistent() && report.unconfirmed == 0;
-    if is_sound && job.catalog().await?.stored.needs_repair {
-        let collection = &job.collection;
-        collection.edit_catalog(|it| Ok(collection.required(it)?.repaired())).await?;
+    if is_sound && job.catalog().await?.stored.needs_repair.is_some() {
+        let (collection, began) = (&job.collection, job.subject());
+        let unmark = |catalog| {
+            let (catalog, now) = (collection.required(catalog)?, collection.table.store().now());
+            // Under a newer mark, or one that is held, rows may have come behind the scan.
+            let is_all_seen = subject_of(&catalog, "", now) == began
+                && catalog.needs_repair.is_none_or(|it| !it.is_held(now));
+            Ok(if is_all_seen { catalog.repaired() } else { catalog })
+        };
+        collection.edit_catalog(unmark).await?;
     }
     Ok(())
 }

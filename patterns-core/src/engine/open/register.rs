@@ -59,6 +59,9 @@ pub(crate) async fn open(collection: &Arc<CollectionState>, entity: &EntityType)
         Some(_) => drop(collection.edit_catalog(|it| join(collection.required(it)?)).await?),
         None => create(collection, entity, join).await?,
     }
+    for term in collection.terms() {
+        term.record(&collection.table).await?;
+    }
     record_shape(collection).await?;
     announce_format_1(collection).await?;
     collection.prepare_blobs().await?;
@@ -114,7 +117,7 @@ async fn compare(
     sample.check(collection, catalog)?;
     confirmed.witnesses = Witnesses::of(collection, catalog, &sample)?;
     // The rows of a copy that awaits its repair say nothing about the program.
-    if !catalog.stored.needs_repair {
+    if catalog.stored.needs_repair.is_none() {
         confirmed.patterns = confirm_patterns(collection, catalog, &sample).await?;
     }
     Ok(confirmed)

@@ -12,5 +12,4 @@ mod schedule;
 
 pub use report::{Duty, UpkeepFailure, UpkeepReport};
 pub use retention::Retention;
-pub(crate) use retention::SCHEDULE_PARTITION;
 pub(crate) use rounds::{Round, Timing, run_rounds};

@@ -9,13 +9,9 @@ use parking_lot::Mutex;
 
 use crate::{
     client::{Store, Table},
-    engine::{hooks::panicked, maintain::before},
-    model::{ErrorKind, Operation, Result, Row, limits},
+    engine::{catalog::Term, hooks::panicked, maintain::before},
+    model::Result,
 };
-
-pub(crate) const SCHEDULE_PARTITION: &str = "~~upkeep";
-/// On each row of the schedule, the time of the server that wrote it.
-pub(super) const HOLDERS_TIME: &str = "tp_time";
 
 /// The encoded partitions and ids of some entities.
 type Keys = Vec<(String, String)>;
@@ -28,15 +24,13 @@ type Purge = dyn Fn(Table, DateTime<Utc>, Keys) -> BoxFuture<'static, Result<u64
 #[derive_where(Debug)]
 #[must_use = "a retention does nothing until it is declared"]
 pub struct Retention {
-    pub(super) name: String,
-    /// The collection whose sweep shows it the keys of the entities.
-    pub(super) kind: Option<&'static str>,
-    pub(super) time: Duration,
+    /// Its kind is the collection whose sweep shows it the keys of the entities.
+    pub(super) term: Term,
     #[derive_where(skip(Debug))]
     purge: Arc<Purge>,
 }
 
-/// By the table in lower case, and [`Retention::id`].
+/// By the table in lower case, and [`Term::id`].
 #[derive(Default)]
 struct Declared(Mutex<BTreeMap<(String, String), (String, Retention)>>);
 
@@ -54,7 +48,7 @@ impl Retention {
         F: Future<Output = Result<u64>> + Send + 'static,
     {
         let purge: Arc<Purge> = Arc::new(move |table, cutoff, _| purge(table, cutoff).boxed());
-        Self { name: name.to_owned(), kind: None, time, purge }
+        Self { term: Term { kind: None, name: name.to_owned(), time }, purge }
     }
 
     /// Like [`new`](Self::new), for entities that only a scan can find. The daily sweep of the
@@ -70,41 +64,26 @@ impl Retention {
     {
         let purge: Arc<Purge> =
             Arc::new(move |table, cutoff, keys| purge(table, cutoff, keys).boxed());
-        Self { name: name.to_owned(), kind: Some(kind), time, purge }
+        Self { term: Term { kind: Some(kind), name: name.to_owned(), time }, purge }
     }
 
     /// Records it in the table, in one request, and adds it to the upkeep of the table's store. Of
     /// those of one name that any programs have declared, the longest holds.
     pub async fn declare(self, table: &Table) -> Result<()> {
-        let row = self.row(table.store());
-        let upsert = [Operation::Upsert(row.clone())];
-        limits::check_batch(&upsert)?;
-        match table.commit_repeatable(&upsert).await {
-            // The row is sound, so the store takes no writes, as a snapshot does not.
-            Err(error) if error.kind() == ErrorKind::InvalidInput => {}
-            // A program may have the right only to add rows, or only to read them.
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                drop(table.commit_repeatable(&[Operation::Insert(row)]).await);
-            }
-            recorded => drop(recorded?),
-        }
+        self.term.record(table).await?;
         let declared = table.store().extensions().get::<Declared>();
-        let (mut all, id) = (declared.0.lock(), (table.name().to_ascii_lowercase(), self.id()));
-        if all.get(&id).is_none_or(|(_, known)| known.time <= self.time) {
+        let (mut all, id) =
+            (declared.0.lock(), (table.name().to_ascii_lowercase(), self.term.id()));
+        if all.get(&id).is_none_or(|(_, known)| known.term.time <= self.term.time) {
             all.insert(id, (table.name().to_owned(), self));
         }
         Ok(())
     }
 
-    /// What precedes the seconds in the keys of the rows that record retentions of this name.
-    pub(super) fn prefix(&self) -> String {
-        format!("retain:{}:", self.id())
-    }
-
-    /// The row that says that a program declares it now.
-    pub(super) fn row(&self, store: &Store) -> Row {
-        let key = format!("{}{}", self.prefix(), self.time.as_secs());
-        Row::new(SCHEDULE_PARTITION, key).with(HOLDERS_TIME, store.now())
+    /// The longest time that any program has [declared](crate::pattern::Descriptor::retain) for a
+    /// pattern of the collection of this kind in `table`, or else zero. It takes one request.
+    pub async fn of_pattern(table: &Table, kind: &'static str, pattern: &str) -> Result<Duration> {
+        Term::of_pattern(kind, pattern, Duration::ZERO).read_longest(table).await
     }
 
     /// All of a store's, each with its table's name.
@@ -112,13 +91,8 @@ impl Retention {
         store.extensions().get::<Declared>().0.lock().values().cloned().collect()
     }
 
-    /// Names it in the schedule. No kind has a colon.
-    pub(super) fn id(&self) -> String {
-        format!("{}:{}", self.kind.unwrap_or_default(), self.name)
-    }
-
     pub(super) async fn purge(&self, table: &Table, now: DateTime<Utc>, keys: Keys) -> Result<u64> {
-        let cutoff = before(now, self.time);
+        let cutoff = before(now, self.term.time);
         // The service stores no time that early, so such a retention is for good.
         if cutoff.year() < 1601 {
             return Ok(0);

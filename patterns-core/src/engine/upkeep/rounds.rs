@@ -16,7 +16,7 @@ use super::{
 use crate::{
     client::{Store, Table, concurrently},
     engine::{
-        catalog::{CollectionState, opened_collections},
+        catalog::{CollectionState, Term, opened_collections},
         journal::kinds_in_journal,
         maintain::{JobKind, Settings, TableSweep, before, check_grace, remove_expired, run_job},
     },
@@ -98,24 +98,24 @@ impl Subject {
     fn key(&self, round: Round) -> Option<String> {
         let id = match (self, round) {
             (Self::Collection(it), _) => format!("{}@{:016x}", it.kind, abilities(it)),
-            (Self::Retention(it), Round::Hour) if it.kind.is_none() => it.id(),
-            (Self::Retention(it), Round::Day) if it.kind.is_some() => it.id(),
+            (Self::Retention(it), Round::Hour) if it.term.kind.is_none() => it.term.id(),
+            (Self::Retention(it), Round::Day) if it.term.kind.is_some() => it.term.id(),
             _ => return None,
         };
         Some(format!("{}:{id}", round.name()))
     }
 
-    fn retention(&self) -> Option<&Retention> {
+    fn terms(&self) -> Vec<Term> {
         match self {
-            Self::Collection(_) => None,
-            Self::Retention(it) => Some(it),
+            Self::Collection(it) => it.terms(),
+            Self::Retention(it) => vec![it.term.clone()],
         }
     }
 
     fn name(&self) -> &str {
         match self {
             Self::Collection(it) => it.kind,
-            Self::Retention(it) => &it.name,
+            Self::Retention(it) => &it.term.name,
         }
     }
 }
@@ -136,14 +136,14 @@ async fn run_table(
     report: &mut UpkeepReport,
 ) -> Result<()> {
     let table = table?;
-    let declared: Vec<_> = subjects.iter().filter_map(Subject::retention).collect();
+    let declared: Vec<_> = subjects.iter().flat_map(Subject::terms).collect();
     let mut schedule = Schedule::read(&table, &declared).await?;
     if timing.forgets_old_retentions {
         schedule.forget_old(&declared).await?;
     }
-    for retention in declared.iter().filter(|_| rounds.contains(&Round::Hour)) {
-        let subject = (Duty::Retention, table.name(), &*retention.name);
-        report.note(subject, schedule.check_retention(retention));
+    for term in declared.iter().filter(|_| rounds.contains(&Round::Hour)) {
+        let subject = (Duty::Retention, table.name(), term.name.trim_start_matches('~'));
+        report.note(subject, schedule.check_retention(term));
     }
     let agreed = |subject: &Subject| match subject {
         Subject::Collection(it) => Subject::Collection(it.clone()),
@@ -211,7 +211,7 @@ impl Work<'_> {
                 // A retention needs the scan even if another server has swept its collection.
                 for subject in all {
                     if let Subject::Collection(it) = subject
-                        && retentions.iter().any(|retention| retention.kind == Some(it.kind))
+                        && retentions.iter().any(|retention| retention.term.kind == Some(it.kind))
                         && collections.iter().all(|due| due.kind != it.kind)
                     {
                         collections.push(it.clone());
@@ -261,7 +261,7 @@ impl Work<'_> {
         }
         for retention in retentions {
             let purged = retention.purge(self.table, self.now, Vec::new()).await;
-            self.report.purged += self.note(Duty::Retention, &retention.name, purged);
+            self.report.purged += self.note(Duty::Retention, &retention.term.name, purged);
         }
     }
 
@@ -275,7 +275,7 @@ impl Work<'_> {
         let mut failures = BTreeMap::new();
         while let Some(live) = sweep.next_entities().await {
             for (place, retention) in retentions.iter().enumerate() {
-                let own = live.iter().filter(|(kind, _)| retention.kind == Some(kind));
+                let own = live.iter().filter(|(kind, _)| retention.term.kind == Some(kind));
                 let keys = own.map(|(_, key)| (key.partition.clone(), key.id.clone())).collect();
                 match retention.purge(self.table, self.now, keys).await {
                     Ok(purged) => self.report.purged += purged,
@@ -286,14 +286,15 @@ impl Work<'_> {
         for (kind, report, failure) in sweep.finish().await {
             self.report.swept.include(report);
             let Some(error) = failure else { continue };
-            for (place, _) in retentions.iter().enumerate().filter(|(_, it)| it.kind == Some(kind))
+            for (place, _) in
+                retentions.iter().enumerate().filter(|(_, it)| it.term.kind == Some(kind))
             {
                 failures.entry(place).or_insert_with(|| error.clone());
             }
             self.note::<()>(Duty::Sweep, kind, Err(error));
         }
         for (place, error) in failures {
-            self.note::<()>(Duty::Retention, &retentions[place].name, Err(error));
+            self.note::<()>(Duty::Retention, &retentions[place].term.name, Err(error));
         }
     }
 }

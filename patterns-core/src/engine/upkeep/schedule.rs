@@ -11,10 +11,14 @@ use futures::{
 };
 use tokio::time::sleep;
 
-use super::retention::{HOLDERS_TIME, Retention, SCHEDULE_PARTITION};
+use super::retention::Retention;
 use crate::{
     client::{Attempt, Table},
-    engine::{blobs::SHORTEST_GRACE, format::text},
+    engine::{
+        blobs::SHORTEST_GRACE,
+        catalog::{HOLDERS_TIME, SCHEDULE_PARTITION, Term},
+        format::text,
+    },
     model::{ETag, Error, ErrorKind, Operation, Result, Row, RowQuery, StoredRow, Value, limits},
 };
 
@@ -48,9 +52,9 @@ pub(super) struct Schedule {
 
 impl Schedule {
     /// It takes two requests, and tells other programs of this one's retentions.
-    pub(super) async fn read(table: &Table, retentions: &[&Retention]) -> Result<Self> {
+    pub(super) async fn read(table: &Table, terms: &[Term]) -> Result<Self> {
         let mut writes = vec![Operation::Upsert(Row::new(SCHEDULE_PARTITION, CLOCK))];
-        writes.extend(retentions.iter().map(|it| Operation::Upsert(it.row(table.store()))));
+        writes.extend(terms.iter().map(|it| Operation::Upsert(it.row(table.store()))));
         for batch in writes.chunks(limits::BATCH_OPERATIONS) {
             table.commit_repeatable(batch).await?;
         }
@@ -67,11 +71,8 @@ impl Schedule {
     }
 
     /// The times that programs have declared for a retention, with their rows.
-    fn recorded(&self, retention: &Retention) -> impl Iterator<Item = (Duration, &StoredRow)> {
-        let prefix = retention.prefix();
-        self.rows.iter().filter_map(move |(key, row)| {
-            Some((Duration::from_secs(key.strip_prefix(&prefix)?.parse().ok()?), row))
-        })
+    fn recorded(&self, term: &Term) -> impl Iterator<Item = (Duration, &StoredRow)> {
+        self.rows.values().filter_map(|row| Some((term.time_in(row)?, row)))
     }
 
     fn is_old(&self, row: &StoredRow) -> bool {
@@ -81,15 +82,15 @@ impl Schedule {
 
     /// The retention with the longest time that any program has declared for it.
     pub(super) fn longest(&self, retention: &Retention) -> Retention {
-        let mut longest = retention.clone();
-        longest.time = self.recorded(retention).map(|it| it.0).fold(retention.time, Duration::max);
+        let (mut longest, term) = (retention.clone(), &retention.term);
+        longest.term.time = self.recorded(term).map(|it| it.0).fold(term.time, Duration::max);
         longest
     }
 
     /// Fails if an old time holds up a shorter one. Its program may be gone, or only run seldom, and
     /// a wrong guess would delete what it needs.
-    pub(super) fn check_retention(&self, retention: &Retention) -> Result<()> {
-        match self.recorded(retention).max_by_key(|it| it.0) {
+    pub(super) fn check_retention(&self, term: &Term) -> Result<()> {
+        match self.recorded(term).max_by_key(|it| it.0) {
             Some((time, row)) if self.is_old(row) => Err(Error::new(
                 ErrorKind::Incompatible,
                 format!(
@@ -103,8 +104,8 @@ impl Schedule {
         }
     }
 
-    pub(super) async fn forget_old(&mut self, retentions: &[&Retention]) -> Result<()> {
-        let recorded = retentions.iter().flat_map(|it| self.recorded(it)).map(|it| it.1);
+    pub(super) async fn forget_old(&mut self, terms: &[Term]) -> Result<()> {
+        let recorded = terms.iter().flat_map(|it| self.recorded(it)).map(|it| it.1);
         let old: Vec<_> = recorded.filter(|row| self.is_old(row)).cloned().collect();
         if !old.is_empty() {
             self.table.delete_unchanged(&old).await?;

@@ -26,7 +26,7 @@ async fn restore(store: &Store, moments: &[Rows], mut choose: impl FnMut(&str) -
     let chosen = keys.into_iter().filter_map(|key| moments[choose(&key.0)].get(key).cloned());
     let marked = chosen.map(|mut row| {
         if row.partition == backup::CATALOG_PARTITION {
-            backup::set_needs_repair(&mut row, true);
+            backup::set_needs_repair(&mut row, Some(backup::RepairMark::copied(store)));
         }
         Operation::Insert(row)
     });

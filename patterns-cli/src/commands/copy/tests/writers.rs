@@ -204,3 +204,55 @@ async fn an_overwrite_that_crashes_at_any_request_leaves_no_wrong_total() {
         assert_eq!((rows(&to).await, blob_count(&to).await), (rows(&from).await, 5));
     }
 }
+
+#[derive(Clone, serde::Serialize, serde::Deserialize, Entity)]
+#[entity(kind = "account", partition = branch, id = id)]
+struct Account {
+    branch: u32,
+    id: u32,
+    round: u32,
+    is_checked: bool,
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_opens_has_all_of_a_transaction_or_none() {
+    let account = |id, round, is_checked| Account { branch: id / 10, id, round, is_checked };
+    let mut torn = 0;
+    for seed in 0..12 {
+        let (from, to) = (Store::new(MemoryBackend::new()), Store::new(MemoryBackend::new()));
+        let accounts = from.collection::<Account>("bank").open().await.unwrap();
+        accounts
+            .insert_many([0, 1, 2, 3, 9, 10, 11, 19].map(|id| account(id, 0, false)))
+            .await
+            .into_result()
+            .unwrap();
+        let consistency = [Consistency::Live, Consistency::Checked, Consistency::Partial][seed % 3];
+        let (other, rounds) = ([9, 19][seed / 3 % 2], [12, u32::MAX][seed / 6 % 2]);
+        let writer = async {
+            for round in 1..=rounds {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+                let mut both = from.transaction();
+                both.upsert(&accounts, &account(0, round, false));
+                both.upsert(&accounts, &account(other, round, false)).commit().await.unwrap();
+                // A later write must not hide the transaction.
+                for id in [0, other] {
+                    accounts.upsert(&account(id, round, true)).await.unwrap();
+                }
+            }
+        };
+        let copied = copy_beside(writer, (&from, &to), consistency, seed as u64).await;
+        let opened = to.collection::<Account>("bank").open().await;
+        if rounds == u32::MAX && consistency != Consistency::Partial {
+            let refusal = copied.unwrap_err().to_string();
+            assert!(refusal.contains("--partial-transactions"), "seed {seed}: {refusal}");
+            assert!(opened.is_err(), "seed {seed}");
+            continue;
+        }
+        copied.unwrap();
+        let all = opened.unwrap().scan_table().await.unwrap();
+        let is_whole = all.iter().any(|it| it.id == other && it.round == all[0].round);
+        assert!(is_whole || consistency == Consistency::Partial, "seed {seed}");
+        torn += usize::from(!is_whole);
+    }
+    assert!(torn > 0);
+}

@@ -29,11 +29,13 @@ pub(in crate::engine::write) struct Commit {
     pub(super) time: DateTime<Utc>,
     /// The last change under the keys that are moved from or to.
     pub(super) moved_after: Option<DateTime<Utc>>,
+    /// Its sets are the shares of one transaction across partitions.
+    pub(super) is_across: bool,
 }
 
 impl Commit {
     pub(in crate::engine::write) fn new(store: &Store) -> Self {
-        Self { id: next_commit_id(store), time: store.now(), moved_after: None }
+        Self { id: next_commit_id(store), time: store.now(), moved_after: None, is_across: false }
     }
 
     /// The commit for these sets, as their entities are known now.
@@ -83,6 +85,8 @@ pub(in crate::engine::write) struct Edit {
     pub(super) has_posted: bool,
     /// It is a key that is moved from or to.
     has_moved: bool,
+    /// One of the writes is in a transaction with other entities.
+    pub(super) is_in_transaction: bool,
     /// It must be committed even if nothing changed it.
     pub(super) must_commit: bool,
     /// What the stored entity derives may be impossible to tell.

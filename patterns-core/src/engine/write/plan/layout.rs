@@ -74,6 +74,9 @@ impl Layout {
                 header.history =
                     header.history.with_changed_at(edit.time(entity, commit)).with_era(era);
             }
+            if edit.is_in_transaction && edit.changes() > 0 {
+                header.history = header.history.in_transaction();
+            }
             if !header.deleted {
                 header = header.shaped(entity.collection.model.upgrades.version());
             }

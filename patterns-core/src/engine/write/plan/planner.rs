@@ -197,6 +197,8 @@ impl<'a> Planner<'a> {
         home: Option<usize>,
     ) -> Result<(Vec<Step>, Option<Addition>)> {
         let previous = |id| self.plan.batches[home?].entities.get(&id).map(Box::as_ref);
+        let is_transaction =
+            self.commit.is_across || pending.entities.iter().any(|&id| id != pending.entities[0]);
         let (mut edits, mut steps, mut messages) = (BTreeMap::new(), Vec::new(), Vec::new());
         for (position, (write, &id)) in pending.set.writes.iter().zip(&pending.entities).enumerate()
         {
@@ -206,6 +208,7 @@ impl<'a> Planner<'a> {
             let new = || Edit::new(entity, catalog);
             let start = || Box::new(previous(id).map_or_else(new, |it| it.edit.clone()));
             let edit = edits.entry(id).or_insert_with(start);
+            edit.is_in_transaction |= is_transaction;
             let expired = edit.expire_before(write, (entity, catalog), self.commit);
             let (is_expiry, posted) = expired.map_err(|error| error.with_operation(position))?;
             let before = edit.changes();

@@ -18,7 +18,7 @@ pub(in crate::engine::write) fn plan_together(group: &Group, commit: Commit) -> 
     if group.wanted().any(|(_, entity)| entity.needs_read()) {
         return Plan::default();
     }
-    let mut planner = Planner::new(group, commit);
+    let mut planner = Planner::new(group, Commit { is_across: true, ..commit });
     let Err((set, error)) = place_all(&mut planner, group) else { return planner.into_plan() };
     let assumed = group.wanted().filter(|(_, entity)| planner.is_in_doubt(entity));
     let unread: Vec<_> = assumed.map(|(id, _)| id).collect();
