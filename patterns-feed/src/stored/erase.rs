@@ -191,7 +191,11 @@ impl<'a> Eraser<'a> {
             changes
                 .push((text(&row.properties, "id")?, Identity::of_key(&row.key)?.position.stamp()));
         }
-        let covered = whole.iter().zip(self.erasure.covers(&changes).await?);
+        let mut covered = self.erasure.covers(&changes).await?;
+        for ((row, &change), is) in whole.iter().zip(&changes).zip(&mut covered) {
+            *is &= !self.erasure.postpones(change, &Recorded::of(row));
+        }
+        let covered = whole.iter().zip(covered);
         Ok(covered.filter_map(|(&row, is)| is.then_some(row)).chain(emptied).collect())
     }
 
