@@ -25,7 +25,7 @@ use syn::{DeriveInput, Error, parse_macro_input};
 /// | `customer` | Of that field. In an enum, every variant must have it |
 /// | `(placed, number)` | Of a tuple of up to six keys |
 /// | `desc(placed)` | `Desc<_>`, which sorts in reverse |
-/// | `spread(day, buckets = 16, by = sensor)` | `Spread<_, 16>` |
+/// | `spread(day, buckets = 16, by = sensor)` | `Spread<_, 16, _>`, with the types of `day` and `sensor` |
 /// | `()` | `()`: there is only one |
 /// | `"staff"`, `STAFF` | `String`: always this text, or that of this `&str` constant |
 /// | <code>\|it\| -> NaiveDate { it.placed.date_naive() }</code> | That the closure gives |

@@ -13,6 +13,7 @@ on_every_backend!(
     derived_and_hand_written_types_store_the_same,
     reordered_and_renamed_variants_find_their_entities,
     listed_and_named_upgrades_apply,
+    a_bare_number_names_the_bucket_of_its_entity,
 );
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, KeyPart)]
@@ -213,7 +214,7 @@ fn every_form_of_key_has_its_type_and_value() {
     }
 
     let at = ticket(0).opened;
-    let partition = Spread::<_, 8>::new(at.date_naive(), &("heat".to_owned(), "x".to_owned()));
+    let partition = Spread::<_, 8, (String, String)>::new(at.date_naive(), &("heat", "x"));
     let id = ("reading".to_owned(), ("heat".to_owned(),), at, ());
     assert_eq!(Reading { r#type: "heat".into(), at }.key(), (partition, id));
     assert_eq!(Reading::KIND, "reading");
@@ -302,4 +303,27 @@ mod shadowed {
     struct Thing {
         desc: Side,
     }
+}
+
+async fn a_bare_number_names_the_bucket_of_its_entity(store: Store) {
+    macro_rules! click {
+        ($name:ident, $sensor:ty) => {
+            #[derive(Clone, Serialize, Deserialize, Entity)]
+            #[entity(kind = "click", partition = spread(day, buckets = 64, by = sensor), id = id)]
+            struct $name {
+                day: u16,
+                sensor: $sensor,
+                id: u8,
+            }
+        };
+    }
+    click!(Click, u64);
+    click!(Narrow, i32);
+
+    let clicks = open::<Click>(&store, "clicks").await;
+    clicks.insert(&Click { day: 1, sensor: 17, id: 3 }).await.unwrap();
+    assert!(clicks.get((Spread::new(1, &17), 3)).await.unwrap().is_some());
+    assert_eq!(clicks.query(Spread::new(1, &17)).count().await.unwrap(), 1);
+    let narrow = crate::declare::<Narrow>(&store, "clicks").open().await;
+    crate::refused(narrow, ErrorKind::Incompatible, "now has the key");
 }

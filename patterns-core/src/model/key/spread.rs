@@ -1,5 +1,9 @@
 //! Spreading one logical partition over several.
 
+use std::marker::PhantomData;
+
+use derive_where::derive_where;
+
 use super::{
     AsKey, Encoding, Folding, Key,
     codec::{Part, Reader, Writer},
@@ -18,28 +22,49 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
     hash ^ (hash >> 33)
 }
 
-/// A partition key that spreads the logical partition `K` over `N` buckets.
+/// A partition key that spreads the logical partition `K` over `N` buckets, by the hash of a `By`.
 ///
 /// Use it when one partition, such as today's, would take more writes than the service gives a
 /// partition. A read by key still costs one request, and reading the logical partition one query
-/// for each bucket. Same-partition patterns reach over one bucket only. `N` is
-/// part of the stored format: a collection cannot be opened with another.
+/// for each bucket. Same-partition patterns reach over one bucket only. `N` and `By` are part of
+/// the stored format: a collection cannot be opened with others.
 ///
 /// ```
 /// use patterns_core::key::Spread;
 ///
-/// type Day = Spread<String, 8>;
-/// let partition = Day::new("2026-03-01".to_owned(), "sensor-17");
+/// type Day = Spread<String, 8, u64>;
+/// let partition = Day::new("2026-03-01".to_owned(), &17);
+/// assert_eq!(partition, Day::new("2026-03-01".to_owned(), &17_u64));
 /// assert!(Day::all("2026-03-01".to_owned()).any(|bucket| bucket == partition));
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Spread<K, const N: u16> {
+///
+/// A value of another type would hash to another bucket, so it does not compile:
+///
+/// ```compile_fail,E0277
+/// patterns_core::key::Spread::<(), 8, u64>::new((), &17_u32);
+/// ```
+#[derive_where(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash; K)]
+pub struct Spread<K, const N: u16, By = AnyKey> {
     // The bucket leads, since the service keeps neighbouring partitions on one server.
     bucket: u16,
     key: K,
+    #[derive_where(skip(Debug))]
+    by: PhantomData<fn() -> By>,
 }
 
-impl<K: Key, const N: u16> Spread<K, N> {
+/// The `By` of a [`Spread`] that names none. Each value is then hashed in the type that it happens
+/// to have, and a bare `&17` is an `i32`. Naming the type changes no stored key.
+#[derive(Debug)]
+pub enum AnyKey {}
+
+/// The `By` of a [`Spread`] that hashes keys of type `B`: that type itself, or [`AnyKey`].
+#[diagnostic::on_unimplemented(message = "this `Spread` is by `{Self}`, and not by `{B}`")]
+pub trait SpreadBy<B> {}
+
+impl<B: Key> SpreadBy<B> for B {}
+impl<B> SpreadBy<B> for AnyKey {}
+
+impl<K: Key, const N: u16, By> Spread<K, N, By> {
     const BUCKETS: u16 = {
         assert!(N > 0, "a Spread needs at least one bucket");
         N
@@ -47,21 +72,21 @@ impl<K: Key, const N: u16> Spread<K, N> {
 
     /// The bucket of `key` that `by`, usually the entity's id, falls in: the [`stable_hash`] of
     /// its encoding, modulo `N`.
-    ///
-    /// Integers of different types have different encodings, so give `by` the type that the entity
-    /// has for it: `&17_u64`, since a bare `&17` is an `i32`.
-    pub fn new<B>(key: K, by: &(impl AsKey<B> + ?Sized)) -> Self {
+    pub fn new<B>(key: K, by: &(impl AsKey<B> + ?Sized)) -> Self
+    where
+        By: SpreadBy<B>,
+    {
         let mut writer = Writer::new(Folding::None);
         writer.limit = usize::MAX;
         // A part with no encoding, such as NaN, leaves those before it: as stable a choice as any.
         let _ = by.write_key(&mut writer);
         let bucket = stable_hash(writer.text.as_bytes()) % u64::from(Self::BUCKETS);
-        Self { bucket: bucket as u16, key }
+        Self { bucket: bucket as u16, key, by: PhantomData }
     }
 
     /// Every bucket of `key`, in order.
     pub fn all(key: K) -> impl ExactSizeIterator<Item = Self> + Clone + Send {
-        (0..Self::BUCKETS).map(move |bucket| Self { bucket, key: key.clone() })
+        (0..Self::BUCKETS).map(move |bucket| Self { bucket, key: key.clone(), by: PhantomData })
     }
 
     /// The logical partition.
@@ -75,7 +100,7 @@ impl<K: Key, const N: u16> Spread<K, N> {
     }
 }
 
-impl<K: Key, const N: u16> Part for Spread<K, N> {
+impl<K: Key, const N: u16, By: 'static> Part for Spread<K, N, By> {
     fn write(&self, writer: &mut Writer) -> Result<()> {
         self.bucket.write(writer)?;
         self.key.write_key(writer)
@@ -83,7 +108,7 @@ impl<K: Key, const N: u16> Part for Spread<K, N> {
 
     fn read(reader: &mut Reader<'_>) -> Option<Self> {
         let bucket = u16::read(reader).filter(|bucket| *bucket < N)?;
-        Some(Self { bucket, key: K::read_key(reader)? })
+        Some(Self { bucket, key: K::read_key(reader)?, by: PhantomData })
     }
 
     fn describe(encoding: &mut Encoding, descending: bool) {
