@@ -49,7 +49,8 @@ impl Options {
     }
 
     /// How long a collection trusts its copy of the catalog: 30 s by default, ten minutes at most.
-    /// It looks for unfinished work as often, and at least every 30 s.
+    /// It looks for unfinished work as often, and at least every 30 s. Nor does a query through a
+    /// pattern trust the catalog for longer than that.
     ///
     /// A shorter lease costs more reads, and shortens the waits of a backfill or a drop.
     #[must_use]

@@ -7,7 +7,8 @@ mod backends;
 
 use futures::TryStreamExt;
 use table_patterns::{
-    Collection, CollectionBuilder, Entity, Error, ErrorKind, KeyRange, Options, Row, Store, Value,
+    Clock, Collection, CollectionBuilder, Entity, Error, ErrorKind, KeyRange, Options, Row, Store,
+    Value,
     backend::{Operation, RowQuery},
     into_batches,
 };
@@ -42,6 +43,7 @@ mod equal;
 mod instants;
 mod job;
 mod nones;
+mod old_readers;
 mod rebuilt;
 mod recorded;
 mod renamed;
@@ -50,9 +52,10 @@ mod upgrades;
 
 const TABLE: &str = "staff";
 
-/// The same data, as another process sees it.
+/// The same data, as another process sees it. By its clock, no older one is left to wait for.
 fn program(store: &Store) -> Store {
-    store.with_options(Options::default())
+    let later = Clock::system().now() + chrono::TimeDelta::minutes(10);
+    store.with_options(Options::default().clock(Clock::starting_at(later)))
 }
 
 fn declare<E: Entity>(store: &Store) -> CollectionBuilder<E> {

@@ -51,7 +51,7 @@ async fn a_pattern_that_only_a_late_entity_changes_is_rebuilt() {
             drop_digests(&store).await;
         }
         let (staff, no) = with(&store, Stats::new("no").only(|it: &Lower| it.text == "no")).await;
-        assert_refused(no.partition("p").await, ErrorKind::NotReady, "\"no\"");
+        assert_refused(no.partition("p").await, ErrorKind::NotReady, "finish `migrate`");
         migrate(&staff).await;
         assert_eq!(no.partition("p").await.unwrap().count(), 1);
     }
@@ -122,7 +122,7 @@ async fn a_unique_index_that_was_staged_lets_no_duplicate_through(store: Store) 
     let index = Index::global("text", |it: &Lower| it.text.clone()).unique().staged();
     let (staff, twin) =
         (with(&store, index).await.0, Lower { id: 2, text: "ada".into(), number: 0 });
-    assert_refused(staff.insert(&twin).await, ErrorKind::NotReady, "\"text\"");
+    assert_refused(staff.insert(&twin).await, ErrorKind::NotReady, "until `migrate`");
     migrate(&staff).await;
     assert_refused(staff.insert(&twin).await, ErrorKind::UniqueViolation, "its text");
 }

@@ -1,10 +1,13 @@
 //! One open collection: what its handles, its patterns' handles and the write path share.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 
-use super::snapshot::{ActivePattern, CatalogSnapshot};
+use super::{
+    old_readers::READERS_LEASE,
+    snapshot::{ActivePattern, CatalogSnapshot},
+};
 use crate::{
     client::{Attempt, Expiry, Extensions, Moment, Subject, Table, Trace, Turns},
     engine::{
@@ -170,11 +173,16 @@ impl CollectionState {
 impl CollectionState {
     /// The catalog, no older than the lease.
     pub(crate) async fn catalog(&self) -> Result<Arc<CatalogSnapshot>> {
-        if let Some(catalog) = self.leased_catalog() {
+        self.catalog_within(Duration::MAX).await
+    }
+
+    /// The catalog, no older than the lease or than `age`.
+    async fn catalog_within(&self, age: Duration) -> Result<Arc<CatalogSnapshot>> {
+        if let Some(catalog) = self.leased_catalog(age) {
             return Ok(catalog);
         }
         let _turn = self.renewals.take().await;
-        match self.leased_catalog() {
+        match self.leased_catalog(age) {
             Some(catalog) => Ok(catalog),
             None => Box::pin(self.read_catalog()).await,
         }
@@ -221,7 +229,7 @@ impl CollectionState {
     /// The pattern as the catalog has it, if it may answer queries.
     pub(crate) async fn complete(&self, declared: &Arc<Declared>) -> Result<ActivePattern> {
         let name = &declared.descriptor.name;
-        let catalog = self.catalog().await?;
+        let catalog = self.catalog_within(READERS_LEASE).await?;
         let why = match (catalog.find(declared), catalog.stored.needs_repair) {
             (Some(_), Some(mark)) => mark.explain(self.table.store().now()),
             (Some(active), _) if active.state == PatternState::Complete => {
@@ -230,7 +238,7 @@ impl CollectionState {
             (Some(active), _) if active.state == PatternState::Draining => {
                 "is being dropped".into()
             }
-            (Some(_), _) => format!("is not complete; finish `backfill({name:?})`"),
+            (Some(_), _) => format!("is not complete; finish `{}`", catalog.job_that_builds(name)),
             (None, _) => {
                 format!("is not active; once every writer declares it, run `backfill({name:?})`")
             }
@@ -252,12 +260,12 @@ impl CollectionState {
 
     /// The catalog that was read last, if its lease has run out and it let this process write.
     pub(crate) fn lapsed_catalog(&self) -> Option<Arc<CatalogSnapshot>> {
-        let is_lapsed = !self.is_read_only && self.leased_catalog().is_none();
+        let is_lapsed = !self.is_read_only && self.leased_catalog(Duration::MAX).is_none();
         self.leased.read().as_ref().filter(|it| is_lapsed && it.check_declared().is_ok()).cloned()
     }
 
-    fn leased_catalog(&self) -> Option<Arc<CatalogSnapshot>> {
-        let lease = self.table.store().options().lease;
+    fn leased_catalog(&self, age: Duration) -> Option<Arc<CatalogSnapshot>> {
+        let lease = self.table.store().options().lease.min(age);
         // A reader does not record its lease, so it keeps within what a drop waits for.
         self.leased.read().clone().filter(|it| it.read_at.elapsed() < lease.min(it.stored.window))
     }

@@ -119,6 +119,20 @@ impl CatalogSnapshot {
         self.pattern_at(address).is_some_and(ActivePattern::is_kept)
     }
 
+    /// Whether an upgrade has started the pattern of this name anew, and it is not rebuilt yet.
+    pub(crate) fn is_restarted(&self, name: &str) -> bool {
+        let is_building = |it: &Entry| it.state == PatternState::Building;
+        let mut replaced = ShapeRecord::of(&self.stored).unwrap_or_default().replaced.into_iter();
+        replaced.any(|it| {
+            it.name == name && self.stored.entry(name, it.version).is_some_and(is_building)
+        })
+    }
+
+    /// The call that completes the pattern of this name, for messages.
+    pub(crate) fn job_that_builds(&self, name: &str) -> String {
+        if self.is_restarted(name) { "migrate".into() } else { format!("backfill({name:?})") }
+    }
+
     pub(crate) fn find(&self, declared: &Arc<Declared>) -> Option<&ActivePattern> {
         self.active.iter().find(|active| Arc::ptr_eq(&active.declared, declared))
     }

@@ -21,11 +21,14 @@ pub(crate) fn check_unbuilt(
         let wanted = unique_values(declared, Some(now));
         if !wanted.is_empty() && !wanted.is_subset(&unique_values(declared, stored)) {
             let name = &declared.descriptor.name;
-            let message = format!(
-                "pattern {name:?} cannot tell whether a new value is unique until \
-                 `backfill({name:?})` has run; to write unchecked until then, as in a rolling \
-                 deploy, declare it as `.staged()`"
+            let job = catalog.job_that_builds(name);
+            let mut message = format!(
+                "pattern {name:?} cannot tell whether a new value is unique until `{job}` has run"
             );
+            if !catalog.is_restarted(name) {
+                message += "; to write unchecked until then, as in a rolling deploy, declare it as \
+                            `.staged()`";
+            }
             return Err(Error::new(ErrorKind::NotReady, message).with_pattern(Some(name)));
         }
     }

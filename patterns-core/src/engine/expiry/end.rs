@@ -41,7 +41,7 @@ impl CatalogSnapshot {
                         Err(_) => None,
                     }
                 }
-                (_, None) => return Err(not_recorded(collection, &pattern.name)),
+                (_, None) => return Err(not_recorded(collection, self, &pattern.name)),
             };
             end = earliest(end, own);
         }
@@ -60,11 +60,12 @@ impl CatalogSnapshot {
     }
 }
 
-fn not_recorded(collection: &CollectionState, name: &str) -> Error {
+fn not_recorded(collection: &CollectionState, catalog: &CatalogSnapshot, name: &str) -> Error {
     let message = format!(
         "pattern {name:?} ends the entities of {}, and has not reached them all; declare it in \
-         this process, or finish `backfill({name:?})`",
-        collection.identity()
+         this process, or finish `{}`",
+        collection.identity(),
+        catalog.job_that_builds(name)
     );
     Error::new(ErrorKind::NotReady, message).with_pattern(Some(name))
 }

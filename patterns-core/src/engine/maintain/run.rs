@@ -1,6 +1,6 @@
 //! Starting a job of any kind.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
 
@@ -43,6 +43,9 @@ async fn run(
     settings: Settings<'_>,
 ) -> Result<Report> {
     let mut job = Job::new(collection.clone(), &kind, settings)?;
+    if job.settings.is_offline {
+        collection.expect_old_readers_for(Duration::ZERO);
+    }
     if !matches!(kind, JobKind::Backfill(_) | JobKind::Drop(..) | JobKind::Migrate) {
         job.resumes(&*collection.read_catalog().await?, "");
     }

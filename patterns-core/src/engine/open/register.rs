@@ -1,6 +1,6 @@
 //! The steps of opening, and what they write to the catalog.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{
     aliases::{check_aliases, record_unused},
@@ -13,14 +13,14 @@ use super::{
 use crate::{
     client::Moment,
     engine::{
-        catalog::{CatalogSnapshot, CollectionState, find_declared},
+        catalog::{CatalogSnapshot, CollectionState, READERS_LEASE, find_declared},
         derived::record_shape,
         expiry::check_declared_tallies,
         format::{Catalog, Entry, PatternState, ShapeRecord, check_name},
         hooks::{Declared, Hidden},
-        journal::announce_format_1,
+        journal::{announce_format_1, service_time},
     },
-    model::{Error, ErrorKind, Result},
+    model::{Error, ErrorKind, Result, limits::CATALOG_PARTITION},
 };
 
 /// Checks this process against the store. A writer also creates the table and the catalog row if
@@ -63,9 +63,27 @@ pub(crate) async fn open(collection: &Arc<CollectionState>, entity: &EntityType)
         term.record(&collection.table).await?;
     }
     record_shape(collection).await?;
+    collection.expect_old_readers_for(time_of_old_readers(collection).await?);
     announce_format_1(collection).await?;
     collection.prepare_blobs().await?;
     entity.take_kind(collection)
+}
+
+/// For how much longer an older program may answer from the rows of a pattern that was started anew.
+async fn time_of_old_readers(collection: &CollectionState) -> Result<Duration> {
+    let (table, catalog) = (&collection.table, collection.catalog().await?);
+    let replaced = ShapeRecord::of(&catalog.stored)?.replaced;
+    if replaced.iter().all(|it| it.state != PatternState::Complete) {
+        return Ok(Duration::ZERO);
+    }
+    // That happened no later than the catalog's last change.
+    let row = collection.required(table.get(CATALOG_PARTITION, collection.kind).await?)?;
+    let now = match table.store().options().has_own_clock {
+        true => table.store().now(),
+        false => service_time(collection).await?,
+    };
+    let passed = (now - row.timestamp).to_std().unwrap_or_default();
+    Ok(READERS_LEASE.min(catalog.stored.window).saturating_sub(passed))
 }
 
 /// Opens a collection in order to drop a pattern, which is the way out of what [`open`] refuses.

@@ -47,6 +47,7 @@ pub(crate) fn in_bulk<'a>(
         committed: None,
     };
     let windows = stream::unfold(pipeline, |mut pipeline| async move {
+        pipeline.collection.outwait_old_readers().await;
         pipeline.step().await.map(|results| (stream::iter(results), pipeline))
     });
     windows.flatten().boxed()

@@ -79,6 +79,9 @@ struct Claim {
 /// Applies writes to one partition, all or none.
 pub(crate) async fn submit(writes: Vec<Write>) -> Result<Vec<Written>> {
     let Some(first) = writes.first() else { return Ok(Vec::new()) };
+    for write in &writes {
+        write.collection.outwait_old_readers().await;
+    }
     let queue = Queue::of(&first.collection.table, &first.key.partition);
     let hash = |write: &Write| queue.hasher.hash_one((write.collection.kind, &write.key.id));
     let entities = writes.iter().map(hash).collect();

@@ -93,6 +93,8 @@ impl Trial {
                 self.now = self.now.max(self.known(number).end() + TimeDelta::seconds(1));
             }
             let market = Market::open(&self.store, at(self.now)).await;
+            // This has nothing to do, but says that no older program is running for writes to outwait.
+            assert!(market.purchases.backfill("email").offline().await.unwrap().is_consistent());
             self.apply(feature, &market).await;
             market.assert_whole(&self.expected).await;
             self.mirror.assert_follows(&market, &self.expected).await;

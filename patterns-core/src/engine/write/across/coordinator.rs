@@ -38,6 +38,7 @@ pub(crate) async fn commit_across(writes: Vec<Write>) -> Result<Vec<Written>> {
         writes.iter().map(|write| (write.collection.identity(), &write.collection)).collect();
     for collection in collections.into_values() {
         outwait_format_1(collection).await?;
+        collection.outwait_old_readers().await;
     }
     let (coordinator, (reply, outcome)) = (Coordinator::new(writes), oneshot::channel());
     tokio::spawn(spawnable(async move {
