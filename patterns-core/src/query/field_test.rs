@@ -173,7 +173,8 @@ impl<E: DeserializeOwned + 'static, T: Send + Sync + 'static> FieldTest<E, T> {
             (Operation::IsIn(constants), false) => {
                 let each = constants.iter().take(ROOM + 1).map(|it| compare(Comparison::Eq, it));
                 let each = each.reduce(|a, b| Some(a?.or(b?)))?;
-                each.filter(|each| each.comparisons().len() <= ROOM).or_else(|| {
+                let widened = usize::from(kind == Kind::Integer);
+                each.filter(|each| each.comparisons().len() + widened <= ROOM).or_else(|| {
                     let order = |a: &&T, b: &&T| self.field.order_of(a, b);
                     let first = constants.first()?;
                     constants.iter().try_for_each(|it| order(&it, &first).map(drop))?;
@@ -285,13 +286,14 @@ impl<E: DeserializeOwned + 'static, T: Send + Sync + 'static> Test for FieldTest
         let wants_absent = marked.iter().chain([&others]).any(|row| is_wanted(row) == Some(true));
         let filter = kind.filter(|_| !wants_absent).and_then(|kind| {
             let each = names.iter().map(|name| {
-                self.filter((name, kind), negated, |value| {
+                let filter = self.filter((name, kind), negated, |value| {
                     let row = with(&others, name, value);
                     match self.field.place {
                         Place::Stored { read, .. } => read(&row, name).and(is_wanted(&row)),
                         Place::InEntity(_) => is_wanted(&row),
                     }
-                })
+                })?;
+                Some(if self.property().is_some() { filter } else { kind.or_widened(name, filter) })
             });
             each.reduce(|a, b| Some(a?.or(b?)))?
         });

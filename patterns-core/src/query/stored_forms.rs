@@ -125,6 +125,14 @@ impl Kind {
         Some(self.filter(name, Ge, least)?.and(self.filter(name, Le, greatest)?))
     }
 
+    /// Also passes the text that a newer program stores once it has widened an integer to an `i128` or
+    /// a decimal. Such a row may match, so it must fail to read rather than be left out.
+    pub(super) fn or_widened(self, name: &str, filter: Filter) -> Filter {
+        // Every number's text is at least this. Azurite would take an empty text for the number 0.
+        let digits = || Filter::compare(name, Ge, "-");
+        if self == Self::Integer { filter.or(digits()) } else { filter }
+    }
+
     /// The comparison that holds for a present value where this one fails. NaN has none.
     pub(super) fn opposite(self, how: Comparison) -> Option<Comparison> {
         let opposite = match how {
