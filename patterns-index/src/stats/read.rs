@@ -79,6 +79,9 @@ impl<E: Entity, G: Key> StatsQuery<E, G> {
     }
 
     /// The figures of each group that has an entity, in order.
+    ///
+    /// If one of them overflows this fails, since the list would be wrong without it.
+    /// [`group`](Self::group) and [`range`](Self::range) still read the others.
     pub async fn by_group(self) -> Result<Vec<(G, Summary)>> {
         let (columns, is_total) = (self.reader.columns.clone(), self.scope.is_none());
         let summarize = |tally: &Tally| {
