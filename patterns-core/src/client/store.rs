@@ -1,10 +1,10 @@
 //! The handle to a store, and what its clones share.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::{sync::watch, time::timeout};
 
 use super::{extensions::Extensions, options::Options};
 use crate::{
@@ -28,6 +28,8 @@ struct Shared {
     options: Options,
     seeded: Option<Mutex<fastrand::Rng>>,
     extensions: Extensions,
+    /// Declared last, so that it is dropped once the backends are.
+    is_open: watch::Sender<()>,
 }
 
 impl Store {
@@ -52,7 +54,18 @@ impl Store {
     fn build(tables: Arc<dyn TableBackend>, blobs: Arc<dyn BlobBackend>, options: Options) -> Self {
         let seeded = options.seed.map(|seed| Mutex::new(fastrand::Rng::with_seed(seed)));
         let (service, extensions) = (tables.service(), Extensions::default());
-        Self { shared: Arc::new(Shared { tables, blobs, service, options, seeded, extensions }) }
+        let is_open = watch::Sender::new(());
+        Self {
+            shared: Arc::new(Shared {
+                tables,
+                blobs,
+                service,
+                options,
+                seeded,
+                extensions,
+                is_open,
+            }),
+        }
     }
 
     /// Closes the store once the work that earlier calls left in the background has ended. Dropping
@@ -61,15 +74,11 @@ impl Store {
     /// Drop its clones, tables, collections and patterns first. If one is still there at the
     /// [deadline](Options::deadline), this fails, and the store stays open for it.
     pub async fn close(self) -> Result<()> {
-        let (deadline, mut shared) = (self.options().deadline, self.shared);
-        let outlive_others = async move {
-            while let Err(in_use) = Arc::try_unwrap(shared) {
-                shared = in_use;
-                sleep(Duration::from_millis(1)).await;
-            }
-        };
+        let (deadline, mut is_open) = (self.options().deadline, self.shared.is_open.subscribe());
+        drop(self);
         let cause = "the store is still in use: drop its other handles before closing it";
-        let outcome = timeout(deadline, outlive_others).await;
+        // Nothing is ever sent, so this ends when the sender is dropped.
+        let outcome = timeout(deadline, is_open.changed()).await.map(drop);
         outcome.map_err(|_| Error::new(ErrorKind::DeadlineExceeded, cause))
     }
 
