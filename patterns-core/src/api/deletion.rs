@@ -6,7 +6,8 @@ impl Table {
     /// Deletes the table with all its rows, and says whether there was one.
     ///
     /// A transaction whose process died may be recorded only here, so it first finishes those in
-    /// the other tables. That takes a request, and a scan for each collection in this table.
+    /// the other tables. That takes a request, and a scan for each collection here that has ever
+    /// been in a transaction with another table.
     pub async fn delete(&self) -> Result<bool> {
         match finish_shares_elsewhere(self).await {
             Err(error) if error.is_table_gone() => {}

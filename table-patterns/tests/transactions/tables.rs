@@ -1,6 +1,6 @@
 //! Transactions over several tables.
 
-use table_patterns::{AuditLog, Error, ErrorKind, Store};
+use table_patterns::{AuditLog, Error, ErrorKind, Store, measure};
 
 use crate::{
     bank::{self, Account, account, balances},
@@ -8,7 +8,11 @@ use crate::{
     link::{Fate, Link},
 };
 
-on_every_backend!(a_commit_outlives_the_table_of_its_record, all_entries_name_one_commit);
+on_every_backend!(
+    a_commit_outlives_the_table_of_its_record,
+    all_entries_name_one_commit,
+    a_table_that_no_other_depends_on_is_deleted_without_a_scan
+);
 
 async fn a_commit_outlives_the_table_of_its_record(store: Store) {
     let (link, mut is_dead) = (Link::to(store.clone()), false);
@@ -42,4 +46,28 @@ async fn all_entries_name_one_commit(store: Store) {
     transaction.commit().await.unwrap();
     let entries = log.unwrap().range(..).await.unwrap();
     assert_eq!((&entries[0].commit, entries[0].time), (&entries[1].commit, entries[1].time));
+}
+
+async fn a_table_that_no_other_depends_on_is_deleted_without_a_scan(store: Store) {
+    let (accounts, mut both) = (bank::open(&store, "bank").await, store.transaction());
+    both.insert(&accounts, &account(0, 1))
+        .insert(&accounts, &account(1, 1))
+        .commit()
+        .await
+        .unwrap();
+    let (deleted, cost) = measure(accounts.table().delete()).await;
+    assert_eq!((deleted.unwrap(), cost.requests), (true, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn closing_waits_for_every_handle_but_not_for_another_that_closes() {
+    let store = Store::new(table_patterns::MemoryBackend::new());
+    let accounts = bank::open(&store, "bank").await;
+    assert_eq!(store.clone().close().await.unwrap_err().kind(), ErrorKind::DeadlineExceeded);
+    accounts.insert(&account(0, 1)).await.unwrap();
+    tokio::try_join!(store.clone().close(), store.close(), async move {
+        drop(accounts);
+        Ok(())
+    })
+    .unwrap();
 }

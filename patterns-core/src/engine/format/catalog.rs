@@ -168,6 +168,15 @@ impl Catalog {
         self.set_record("dropped_records", &dropped)
     }
 
+    /// Whether a transaction's record here may decide shares in other tables.
+    pub(crate) fn spans_tables(&self) -> bool {
+        self.records.contains_key("spans_tables")
+    }
+
+    pub(crate) fn spanning_tables(mut self) -> Result<Self> {
+        self.set_record("spans_tables", &true).map(|()| self)
+    }
+
     pub(crate) fn read(row: &Row) -> Result<Self> {
         Self::parse(row).map_err(|error| error.context(format_args!("catalog {}", describe(row))))
     }

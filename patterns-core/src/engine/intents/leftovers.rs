@@ -14,7 +14,7 @@ use crate::{
     client::{Table, concurrently},
     engine::{
         catalog::CollectionState,
-        format::{Decision, Intent, Place, entity_partitions, read_record, record_prefix},
+        format::{Catalog, Decision, Intent, Place, entity_partitions, read_record, record_prefix},
         outbox::outbox_prefix,
         read::decision_of,
     },
@@ -111,19 +111,32 @@ async fn sweep_record(table: &Table, record: StoredRow) -> Result<usize> {
     table.delete_unchanged(&[record]).await
 }
 
+/// Records that a collection takes part in transactions with other tables, before its first.
+pub(crate) async fn note_other_tables(collection: &CollectionState) -> Result<()> {
+    if collection.is_read_only || collection.catalog().await?.stored.spans_tables() {
+        return Ok(());
+    }
+    match collection.edit_catalog(|it| collection.required(it)?.spanning_tables()).await {
+        // Whatever became of this write, the transaction has not applied.
+        Err(error) if error.may_pass() => Err(error.with_kind(ErrorKind::Unavailable)),
+        noted => noted.map(drop),
+    }
+}
+
 /// Finishes the shares in other tables whose records are in this one. Without those they would count
 /// as aborted.
 pub(crate) async fn finish_shares_elsewhere(table: &Table) -> Result<()> {
     // A damaged table must not be one that cannot be deleted.
     let is_damage = |error: &Error| error.kind() == ErrorKind::Corrupt;
-    let catalogs = table.rows(RowQuery::partition(CATALOG_PARTITION).select([""; 0]));
+    let catalogs = table.rows(RowQuery::partition(CATALOG_PARTITION));
     let catalogs: Vec<_> = match catalogs.try_collect().await {
         // The right to delete tables does not include the right to read them.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => return Ok(()),
         Err(error) if is_damage(&error) => return Ok(()),
         catalogs => catalogs?,
     };
-    for catalog in catalogs {
+    let may_span = |row: &&StoredRow| Catalog::read(row).ok().is_none_or(|it| it.spans_tables());
+    for catalog in catalogs.iter().filter(may_span).collect::<Vec<_>>() {
         let keys = KeyRange::prefix(&record_prefix(&catalog.key));
         let mut records = table.rows(RowQuery::scan(entity_partitions()).keys(keys));
         let end_at_damage = |error| if is_damage(&error) { Ok(None) } else { Err(error) };

@@ -8,7 +8,7 @@ mod settle;
 
 pub(crate) use conclude::{abort, conclude};
 pub(crate) use leftovers::{
-    finish_shares_elsewhere, has_committed, is_share_row, settle_shares, share_key,
-    sweep_transactions,
+    finish_shares_elsewhere, has_committed, is_share_row, note_other_tables, settle_shares,
+    share_key, sweep_transactions,
 };
 pub(crate) use settle::{Undecided, clear_orphan, read_settled};

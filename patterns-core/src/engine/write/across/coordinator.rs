@@ -11,6 +11,7 @@ use crate::{
     engine::{
         catalog::CollectionState,
         format::Raised,
+        intents::note_other_tables,
         write::{
             group::Group,
             group_commit::{FRUITLESS_ROUNDS, GroupCommit, Sharing},
@@ -36,7 +37,11 @@ fn home(write: &Write) -> (String, &str) {
 pub(crate) async fn commit_across(writes: Vec<Write>) -> Result<Vec<Written>> {
     let collections: BTreeMap<_, _> =
         writes.iter().map(|write| (write.collection.identity(), &write.collection)).collect();
+    let spans_tables = writes.windows(2).any(|pair| home(&pair[0]).0 != home(&pair[1]).0);
     for collection in collections.into_values() {
+        if spans_tables {
+            Box::pin(note_other_tables(collection)).await?;
+        }
         outwait_format_1(collection).await?;
         collection.outwait_old_readers().await;
     }
