@@ -71,14 +71,16 @@ fn home_of(tree: Tree<'_>, keys: &[Vec<u8>]) -> Outcome<(Option<Found>, usize)> 
 /// Stores `new` in place of a block: as none if it is empty, and as several if it is too large.
 fn replace(tree: Tree<'_>, (id, old): (i64, &Block), mut new: Block) -> Outcome<()> {
     let db = tree.db;
+    let mut pieces = new.encode();
     if new.len() < old.len()
-        && matches!(&new.encode()[..], [only] if only.size() < LEAST_BYTES)
+        && matches!(&pieces[..], [only] if only.size() < LEAST_BYTES)
         && let Some((next_id, next)) = neighbour(tree, old.first_key().max(new.last_key()))?
     {
+        drop(pieces);
         new.extend(&next, 0..next.len());
         delete_block(db, next_id)?;
+        pieces = new.encode();
     }
-    let pieces = new.encode();
     let Some((first, further)) = pieces.split_first() else { return delete_block(db, id) };
     if first.first_key == old.first_key() {
         db.prepare_cached("UPDATE blocks SET rows = ?2 WHERE id = ?1")?

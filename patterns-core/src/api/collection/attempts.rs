@@ -79,8 +79,8 @@ pub(super) struct Attempts {
     taking_turn: tokio::sync::Mutex<()>,
     /// Updates and moves that run side by side apply one by one, so that none undoes another.
     changing: tokio::sync::Mutex<()>,
-    /// Those of the attempt that ended last.
-    pub(super) versions: Mutex<Versions>,
+    /// Those of the attempt that ended last, if the caller wants them.
+    versions: Option<Mutex<Versions>>,
 }
 
 #[derive(Default)]
@@ -107,9 +107,18 @@ impl Drop for Running<'_> {
 }
 
 impl Attempts {
-    pub(super) fn new(store: &Store) -> Self {
-        let (copies, state, taking_turn, changing, versions) = Default::default();
+    pub(super) fn new(store: &Store, wants_versions: bool) -> Self {
+        let (copies, state, taking_turn, changing) = Default::default();
+        let versions = wants_versions.then(Mutex::default);
         Self { store: store.clone(), copies, state, taking_turn, changing, versions }
+    }
+
+    pub(super) fn take_versions(&self) -> Versions {
+        self.versions.as_ref().map(|it| std::mem::take(&mut *it.lock())).unwrap_or_default()
+    }
+
+    fn note_version(&self, name: &EntityName, version: Option<Version>) {
+        self.versions.iter().for_each(|versions| versions.lock().set(name, version));
     }
 
     fn state(&self, number: u32) -> Result<MutexGuard<'_, State>> {
@@ -281,8 +290,8 @@ impl Attempts {
             *number += 1;
             (std::mem::take(reads), std::mem::take(has_assumed), std::mem::take(writes))
         };
-        *self.versions.lock() = Versions::default();
-        reads.iter().for_each(|(name, read)| self.versions.lock().set(name, read.version()));
+        drop(self.take_versions());
+        reads.iter().for_each(|(name, read)| self.note_version(name, read.version()));
         let (ended, is_certain) = match decided {
             Ok(value) if !writes.is_empty() => match self.commit(&reads, writes).await {
                 Ok(written) => return Ok(Some(Ok((value, written)))),
@@ -321,7 +330,7 @@ impl Attempts {
         })?;
         let turns = &mut self.state.lock().turns;
         for (name, written) in names.iter().zip(&written) {
-            self.versions.lock().set(name, written.entity.as_ref().map(|_| written.version));
+            self.note_version(name, written.entity.as_ref().map(|_| written.version));
             if let (Some(turn), Some(stored)) = (turns.get_mut(name), &written.stored) {
                 turn.bequeath(Some(stored.clone()));
             }

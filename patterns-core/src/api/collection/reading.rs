@@ -203,7 +203,8 @@ impl Store {
         E: From<Error>,
         F: Future<Output = Result<T, E>>,
     {
-        Ok(self.transact_with_versions(decide).await?.0)
+        let trace = Trace::start(self, "transact", Subject::default());
+        Ok(trace.run_refusable(self.run_attempts(decide, false)).await??.0)
     }
 
     /// [`transact`](Self::transact), which also gives the versions of the entities that it has read
@@ -217,22 +218,22 @@ impl Store {
         F: Future<Output = Result<T, E>>,
     {
         let trace = Trace::start(self, "transact", Subject::default());
-        let (value, _, versions) = trace.run_refusable(self.run_attempts(decide)).await??;
+        let (value, _, versions) = trace.run_refusable(self.run_attempts(decide, true)).await??;
         Ok((value, versions))
     }
 
     async fn run_attempts<T, E, F>(
         &self,
         mut decide: impl FnMut(ReadingTransaction) -> F,
+        wants_versions: bool,
     ) -> Result<Result<(T, Vec<Written>, Versions), E>>
     where
         F: Future<Output = Result<T, E>>,
     {
-        let attempts = Arc::new(Attempts::new(self));
+        let attempts = Arc::new(Attempts::new(self, wants_versions));
         let handle = |number| ReadingTransaction { attempts: attempts.clone(), number };
         let ended = attempts.run(|number| decide(handle(number))).await?;
-        let versions = std::mem::take(&mut *attempts.versions.lock());
-        Ok(ended.map(|(value, written)| (value, written, versions)))
+        Ok(ended.map(|(value, written)| (value, written, attempts.take_versions())))
     }
 }
 
@@ -252,7 +253,7 @@ impl<E: Entity> Collection<E> {
         let moving = |tx: ReadingTransaction| async move {
             tx.move_named(self, from, |entity| change.lock()(entity)).await
         };
-        let attempts = self.store().run_attempts(moving).map(Result::flatten);
+        let attempts = self.store().run_attempts(moving, false).map(Result::flatten);
         let (entity, mut written, _) = self.state.trace("move_to").run(attempts).await?;
         let arrival = written.pop().ok_or_else(|| Error::invalid("the move wrote nothing"))?;
         let receipt = written.iter().fold(arrival.receipt, |all, it| all.and(it.receipt));
