@@ -4,10 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 
-use super::{
-    old_readers::READERS_LEASE,
-    snapshot::{ActivePattern, CatalogSnapshot},
-};
+use super::snapshot::{ActivePattern, CatalogSnapshot};
 use crate::{
     client::{Attempt, Expiry, Extensions, Moment, Subject, Table, Trace, Turns},
     engine::{
@@ -19,6 +16,9 @@ use crate::{
         limits::CATALOG_PARTITION,
     },
 };
+
+/// No query goes through a pattern on the word of a catalog older than this, whatever the lease.
+pub(crate) const READERS_LEASE: Duration = Duration::from_secs(30);
 
 pub(crate) struct CollectionState {
     pub(crate) table: Table,

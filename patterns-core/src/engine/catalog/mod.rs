@@ -7,8 +7,7 @@ mod opened;
 mod snapshot;
 mod terms;
 
-pub(crate) use collection::CollectionState;
-pub(crate) use old_readers::READERS_LEASE;
+pub(crate) use collection::{CollectionState, READERS_LEASE};
 pub(crate) use opened::{opened_collections, remember_opened};
 pub(crate) use snapshot::{ActivePattern, CatalogSnapshot, find_declared};
 pub(crate) use terms::{HOLDERS_TIME, SCHEDULE_PARTITION, Term};

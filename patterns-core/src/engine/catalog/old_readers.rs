@@ -10,9 +10,6 @@ use tokio::time::{Instant, sleep_until};
 
 use super::collection::CollectionState;
 
-/// No query goes through a pattern on the word of a catalog older than this, whatever the lease.
-pub(crate) const READERS_LEASE: Duration = Duration::from_secs(30);
-
 /// When the last of them will have noticed.
 #[derive(Default)]
 struct OldReaders(Mutex<Option<Instant>>);
