@@ -56,7 +56,7 @@ async fn the_rows_of_every_pattern_are_laid_out_as_ever() {
 
 /// A piece of each kind of row, property and record that format 2 has added.
 const KINDS: &str = "\"keys\": \"dropped\" \"hidden\" \"replaced\":[{ \"era\" \"raised\" \"optional\" \
-    tp_shape tp_copy_of tp_heir tp_steady ~outbox:! tp_share00 tp_intent ~transaction: committed aborted \
+    needs_repair tp_short tp_shape tp_copy_of tp_heir tp_steady ~outbox:! tp_share00 tp_intent ~transaction: committed aborted \
     ~~journal: stuck: \"marks\" \"format-1\" ~~origin ~~clock ~table-patterns/ :expiry.1 \
     ~~erasures tp_erasure00 :scrub :via: ~~upkeep minute: hour: day: retain: \
     ~feed queued: log: \"next\" seen: consumer: set-aside:mailer set-aside:~moves \"bounds\"";

@@ -15,3 +15,4 @@ mod released;
 mod second;
 mod sequel;
 mod story;
+mod unfinished;

@@ -91,6 +91,12 @@ async fn the_file_opens_whole_and_takes_every_feature_in_turn() {
     Trial::new(&store, left()).await.take(&IN_TURN).await;
 }
 
+#[tokio::test]
+async fn what_the_file_holds_unfinished_can_be_finished() {
+    let folder = tempfile::tempdir().unwrap();
+    super::unfinished::assert_can_be_finished(&stored(&folder).await).await;
+}
+
 /// Nobody calls `recover` here: the crashes' work is overdue by the time that anybody looks.
 #[tokio::test(start_paused = true)]
 async fn each_feature_can_be_the_first_to_meet_the_crashes() {

@@ -66,6 +66,7 @@ pub(super) async fn told() -> Store {
     sequel.outage().await;
     sequel.tills().await;
     sequel.crashes().await;
+    super::unfinished::leave(&sequel.store).await;
     sequel.store
 }
 
