@@ -2,36 +2,15 @@
 
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::recorded::Recorded;
+use super::recorded::{ChangeStamp, Recorded};
 use crate::{
     client::{Table, read_rows},
     engine::format::Header,
     model::{Address, Result},
 };
-
-/// A change's place among those of its key: its [time](super::Change::time),
-/// [version](super::Change::version) and [step](super::Change::step).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ChangeStamp {
-    pub(crate) time: DateTime<Utc>,
-    pub(crate) version: u64,
-    pub(crate) step: u32,
-}
-
-impl ChangeStamp {
-    /// Only whole microseconds of the time count.
-    pub fn new(time: DateTime<Utc>, version: u64, step: u32) -> Self {
-        Self { time: time.trunc_subsecs(6), version, step }
-    }
-
-    pub(crate) fn last_before(time: DateTime<Utc>) -> Self {
-        let earlier = time.checked_sub_signed(TimeDelta::microseconds(1));
-        Self::new(earlier.unwrap_or(time), u64::MAX, u32::MAX)
-    }
-}
 
 /// Which changes of one entity, or of one partition, a pattern must forget. See
 /// [`Pattern::erase`](crate::pattern::Pattern::erase).

@@ -1,9 +1,31 @@
 //! What an erasure learns from the patterns that keep records, and what their rows have in common.
 
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::erasure::ChangeStamp;
 use crate::model::{Comparison, Filter, Row, Value};
+
+/// A change's place among those of its key: its [time](super::Change::time),
+/// [version](super::Change::version) and [step](super::Change::step).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ChangeStamp {
+    pub(crate) time: DateTime<Utc>,
+    pub(crate) version: u64,
+    pub(crate) step: u32,
+}
+
+impl ChangeStamp {
+    /// Only whole microseconds of the time count.
+    pub fn new(time: DateTime<Utc>, version: u64, step: u32) -> Self {
+        Self { time: time.trunc_subsecs(6), version, step }
+    }
+
+    pub(crate) fn last_before(time: DateTime<Utc>) -> Self {
+        let earlier = time.checked_sub_signed(TimeDelta::microseconds(1));
+        Self::new(earlier.unwrap_or(time), u64::MAX, u32::MAX)
+    }
+}
 
 /// What a recorded change did to its key. The keys of a move are encoded.
 #[derive(Clone, Debug, PartialEq, Eq)]
