@@ -11,6 +11,7 @@ mod filters;
 mod link;
 mod lost_replies;
 mod model;
+mod refusals;
 mod removal;
 mod runtimes;
 mod sharing;

@@ -24,7 +24,9 @@ pub(crate) struct Target {
     pub(crate) collection: Arc<CollectionState>,
     pub(crate) catalog: Arc<CatalogSnapshot>,
     pub(crate) key: EntityKey,
-    /// The entity's state was not read, but taken from the caller.
+    /// The ETag of the state that the change was planned on, if there is a head.
+    pub(crate) etag: Option<ETag>,
+    /// That state was not read, but taken from the caller.
     pub(crate) is_assumed: bool,
     /// No other write waits for the requests about it.
     pub(crate) is_alone: bool,
@@ -56,8 +58,8 @@ pub(crate) enum Obstacle {
     EndedHolder(EntityKey, Arc<StoredEntity>),
     /// The entity that the row names is slow to read or fence, and other writes are waiting.
     SlowHolder,
-    /// The entity that was to give the value up has changed, and another has the value now.
-    StaleGiver(EntityKey),
+    /// Another entity has the value, but the plan rests on this one, which has changed since.
+    Stale(EntityKey),
     /// The entity that the row names is part of a transaction, which a fence would not stop.
     Intent(EntityKey, Intent),
     Failure(Error),
@@ -117,7 +119,7 @@ async fn judge(table: &Table, target: &Target, row: &StoredRow) -> Result<Option
                 return Ok(None);
             }
             Some(holder @ Obstacle::Holder(_)) => {
-                return Err(stale_giver(table, target).await?.unwrap_or(holder));
+                return Err(stale_party(table, target).await?.unwrap_or(holder));
             }
             Some(obstacle) => return Err(obstacle),
             None => {}
@@ -126,11 +128,19 @@ async fn judge(table: &Table, target: &Target, row: &StoredRow) -> Result<Option
     Ok(Some(row.etag.clone()))
 }
 
-/// A transaction that only passes a value on must not be refused because its plan is out of date.
-async fn stale_giver(table: &Table, target: &Target) -> Result<Option<Obstacle>> {
-    let Some(Giver { key, etag }) = &target.giver else { return Ok(None) };
-    let now = target.collection.read_header(table, key).await?.map(|(etag, _)| etag);
-    Ok((now != *etag).then(|| Obstacle::StaleGiver(key.clone())))
+/// A write must not be refused because its plan is out of date. Its entity may no longer want the
+/// value, or the one that was to pass the value on may no longer have it.
+async fn stale_party(table: &Table, target: &Target) -> Result<Option<Obstacle>> {
+    let giver = target.giver.as_ref().map(|giver| (&giver.key, &giver.etag));
+    // An assumed state is read before any refusal.
+    let own = (!target.is_assumed).then_some((&target.key, &target.etag));
+    for (key, planned) in giver.into_iter().chain(own) {
+        let now = target.collection.read_header(table, key).await?.map(|(etag, _)| etag);
+        if now != *planned {
+            return Ok(Some(Obstacle::Stale(key.clone())));
+        }
+    }
+    Ok(None)
 }
 
 /// Makes sure that `other`, which a unique row names, has no right to it, or says what prevents that.

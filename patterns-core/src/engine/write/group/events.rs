@@ -63,8 +63,8 @@ impl Group {
             Obstacle::SlowHolder => drop(self.marked_alone.insert(id)),
             // Whoever met it has settled it, so the next round gets past.
             Obstacle::Intent(..) => {}
-            Obstacle::StaleGiver(giver) => {
-                self.beside(id, &giver)
+            Obstacle::Stale(key) => {
+                self.beside(id, &key)
                     .into_iter()
                     .for_each(|at| self.entities[at].note(Event::MustRead));
             }

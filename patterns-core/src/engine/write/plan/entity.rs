@@ -78,7 +78,9 @@ impl EntityPlan {
             Ok(new.contributions.stamp(header, properties))
         })?;
         let set_of = |address: &Address| {
-            previous.and_then(|it| it.rows.get(address)).map_or(set, |it| it.set)
+            let earlier = previous.and_then(|it| it.rows.get(address));
+            let is_wanted = new.rows.contains_key(address);
+            earlier.filter(|it| it.row.is_some() == is_wanted).map_or(set, |it| it.set)
         };
         let rows = row_changes(&entity.key, (&old, &new), &edit.mend, set_of).map_err(|error| {
             error.context(format_args!("a row that a pattern derives from {}", entity.describe()))

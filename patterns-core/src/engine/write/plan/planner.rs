@@ -129,7 +129,7 @@ impl<'a> Planner<'a> {
             Ok((steps, Some(addition))) => (steps, addition),
             unwritten => return self.answer(set, pending, home, unwritten.map(|(steps, _)| steps)),
         };
-        if let Some((id, error)) = known_violation(group, set, &addition) {
+        if let Some((id, error)) = known_violation(group, (set, pending), &addition) {
             return self.answer(set, pending, home, Err(pending.place(error, id)));
         }
         if self.claims.holds_back(&addition, home.map(|home| &self.plan.batches[home])) {

@@ -81,12 +81,16 @@ impl<'a> UniqueClaims<'a> {
     }
 }
 
-/// Spares all but the first claimant of a held value a round and requests of their own.
+/// Spares all but the first claimant of a held value a round and requests of their own. Not so
+/// a closure, which may have run on a state that was gone before the holder was seen.
 pub(super) fn known_violation(
     group: &Group,
-    set: SetId,
+    (set, pending): (SetId, &PendingSet),
     addition: &Addition,
 ) -> Option<(EntityId, Error)> {
+    if pending.set.writes.iter().any(|it| matches!(it.action, Action::Apply(_))) {
+        return None;
+    }
     addition.entities.iter().find_map(|(&id, plan)| {
         let mut taken = plan.new.unique_rows().filter(|it| !plan.old.rows.contains_key(it));
         taken.find_map(|address| {
