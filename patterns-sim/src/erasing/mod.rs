@@ -28,6 +28,8 @@ use crate::{
 const CONTESTED: [Key; 3] = [(0, 0), (0, 1), (1, 0)];
 /// The keys of the races in which one side is instant.
 const OVERTAKEN: [Key; 2] = [(5, 0), (5, 1)];
+/// It comes when an erasure of its partition may have been left to the sweep.
+const NEWCOMER: Key = (0, 2);
 const ACTIONS: usize = 5;
 
 pub(crate) async fn play(world: Arc<World>) -> Verdict {
@@ -40,6 +42,10 @@ pub(crate) async fn play(world: Arc<World>) -> Verdict {
     let inspector = Process::start(stage, "inspector", false).await?;
     sleep(stage.world.scenario.window() * 4).await;
     erase_at_rest(stage, &inspector).await?;
+    stage.truth.lock().is_at_rest = true;
+    if stage.world.rng().bool() {
+        inspector.write(NEWCOMER).await?;
+    }
     // The first sweep finishes what was abandoned, which then needs a grace of its own.
     for is_last in [false, true] {
         sleep(GRACE + Duration::from_secs(600)).await;

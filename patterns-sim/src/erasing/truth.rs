@@ -82,6 +82,10 @@ pub(super) struct Truth {
     erased: BTreeSet<String>,
     /// The words of the erasures that were left to the sweep.
     abandoned: BTreeSet<String>,
+    /// Partition 0 may have been written to since its erasure was last asked for, so no sweep ends that.
+    is_in_use: bool,
+    /// No eraser runs any more, and all their requests have arrived.
+    pub(super) is_at_rest: bool,
     /// The words that committed after the last erasure of their key did, and beside none of its partition.
     kept: BTreeSet<String>,
     /// By their numbers.
@@ -159,7 +163,7 @@ impl Truth {
     }
 
     pub(super) fn check_swept(&self, stored: &StoredBytes, is_last: bool) -> Verdict {
-        let words = self.erased.union(&self.abandoned);
+        let words = self.erased.iter().chain(self.abandoned.iter().filter(|_| !self.is_in_use));
         let words = words.filter(|_| is_last || self.under_way.is_empty());
         for text in words.map(String::as_str).chain(is_last.then_some("~~erasures")) {
             let places = stored.places_with(text);
@@ -176,10 +180,24 @@ impl Truth {
     fn wrote(&mut self, key: Key, word: &str) {
         let may_take_it =
             |it: &Erasure| it.subject.includes(key) && !matches!(it.subject, Subject::Entity(_));
-        if self.committed.insert(word.to_owned()) && !self.under_way.values().any(may_take_it) {
+        let is_safe = self.is_at_rest || !self.under_way.values().any(may_take_it);
+        if self.committed.insert(word.to_owned()) && is_safe {
             self.kept.insert(word.to_owned());
         }
         self.live.insert(key);
+    }
+
+    fn note_use(&mut self, process: &str, operation: &Operation) {
+        let row = operation.row();
+        if let Some(Value::Binary(record)) = row.get("tp_erasure00") {
+            let record = String::from_utf8_lossy(record);
+            self.is_in_use &=
+                !(record.contains(r#""000","id":null},"erasure""#) && record.contains("begun"));
+        }
+        let erases = [ERASER, "sweeper", "inspector"].contains(&process)
+            && !matches!(operation, Operation::Merge(..))
+            && row.get("word").is_none();
+        self.is_in_use |= row.partition == "000" && row.key.starts_with("person:") && !erases;
     }
 
     /// An erasure that removes an entity answers for all its words so far, unless another runs too.
@@ -201,6 +219,7 @@ impl Truth {
 impl Judge for Mutex<Truth> {
     async fn applied(&self, process: &str, _: &str, batch: &[Operation]) -> Verdict {
         let mut truth = self.lock();
+        batch.iter().for_each(|operation| truth.note_use(process, operation));
         for row in batch.iter().filter(|it| !matches!(it, Operation::Merge(..))).map(Operation::row)
         {
             let id = row.key.strip_prefix("person:").filter(|_| !row.partition.starts_with('~'));

@@ -1,14 +1,16 @@
 //! A crash at every request of an erasure.
 
+use std::time::Duration;
+
 use futures::{StreamExt, stream};
 use patterns_testkit::{Call, Fault, Faults, Sandbox};
 use table_patterns::{
     AuditAction::{Erase, Insert, Update},
-    Error, ErrorKind, Result, Store,
+    Error, ErrorKind, Options, Problem, Result, Store,
 };
 
 use crate::{
-    assert_nowhere,
+    GRACE, assert_nowhere,
     desk::{ADA, BO, CY, Desk, Key, TOWNS, WORDS, person, ticket},
     link::{Fate, Link},
     places, simulated,
@@ -153,6 +155,58 @@ async fn a_sweep_never_erases_whoever_got_the_key_after_a_failed_erasure() {
         assert!(desk.people.get(ADA).await.unwrap().is_some(), "{at}");
         assert_nowhere(&store, &["~~erasures"], &at.to_string()).await;
     }
+}
+
+/// The first commit of an erasure is its record.
+async fn fail_to_erase_the_north(store: &Store, options: Options, at: u64) {
+    let faults = Faults::new();
+    let doomed = Desk::open(&faults.store(store).with_options(options)).await;
+    faults.nth_of(Call::Commit, at, Fault::CrashAfter);
+    doomed.store.erase_partition("desk", "north").await.unwrap_err();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sweep_never_erases_what_was_written_after_a_partitions_erasure_failed() {
+    for at in 1..=10 {
+        let (store, options) = simulated();
+        let desk = Desk::founded(&store).await;
+        fail_to_erase_the_north(&store, options, at).await;
+        desk.people.upsert(&person(BO, "successor")).await.unwrap();
+        let left = desk.people.scan_table().await.unwrap();
+
+        for _ in 0..3 {
+            drop(desk.people.sweep().grace(GRACE).await.unwrap());
+            drop(desk.tickets.sweep().grace(GRACE).await.unwrap());
+            tokio::time::sleep(GRACE * 2).await;
+        }
+        assert_eq!(desk.people.scan_table().await.unwrap(), left, "{at}");
+        let has_record = places(&store, "successor").await.iter().any(|it| it.starts_with("audit"));
+        assert!(has_record, "{at}");
+        assert_nowhere(&store, &["~~erasures"], &at.to_string()).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_of_any_kind_keeps_the_partition_and_upkeep_says_so_once() {
+    let (store, options) = simulated();
+    let desk = Desk::founded(&store).await;
+    fail_to_erase_the_north(&store, options, 1).await;
+    desk.tickets.insert(&ticket(ADA, "still here")).await.unwrap();
+    // Its caller may still be at work.
+    assert!(desk.people.sweep().await.unwrap().is_consistent());
+
+    tokio::time::sleep(Duration::from_secs(25 * 3600)).await;
+    let report = store.upkeep().await;
+    let found = report.swept.findings.iter().map(|it| (it.problem, &*it.partition));
+    assert_eq!(Vec::from_iter(found), [(Problem::UnfinishedErasure, "north")]);
+    let error = report.into_result().unwrap_err().to_string();
+    assert!(error.contains("north") && error.contains("erase_partition"), "{error}");
+    desk.assert_holds(&[ADA, BO, CY], "given up").await;
+    assert!(desk.tickets.sweep().await.unwrap().is_consistent());
+
+    assert_eq!(store.erase_partition("desk", "north").await.unwrap(), 3);
+    assert_nowhere(&store, &WORDS, "asked again").await;
 }
 
 #[tokio::test(start_paused = true)]

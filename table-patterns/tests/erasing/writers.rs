@@ -142,7 +142,7 @@ async fn a_transaction_beside_a_partitions_erasure_is_erased_or_kept_whole() {
         link.heal();
         if rounds == u32::MAX {
             assert!(erased.unwrap_err().to_string().contains("kept adding"));
-            drop(desk.people.sweep().await.unwrap());
+            desk.store.erase_partition("desk", "north").await.unwrap();
         } else {
             assert_eq!(erased.unwrap(), 2 + 2 * u64::from(rounds));
         }

@@ -45,8 +45,9 @@ impl Store {
     /// entity's blob is not in this store's container.
     ///
     /// A write or a transaction that runs beside it is erased or kept as a whole. If other writers
-    /// leave it no pause for a deadline, it fails. After a crash or an error, call it again; otherwise
-    /// the next sweep finishes it, and also erases what was written meanwhile.
+    /// leave it no pause for a deadline, it fails. After a crash or an error, call it again. Otherwise
+    /// the next sweep finishes it, unless the partition has been written to since. Then the rest is kept,
+    /// and the first sweep after the grace period [reports that](crate::Problem::UnfinishedErasure).
     pub async fn erase_partition<K: Key>(
         &self,
         table: &str,

@@ -15,6 +15,7 @@
 //! | `passages` | The way to earlier keys through an erased partition |
 //! | `marks`, `leftovers` | Pending rows, and the other rows and blobs that no commit has removed |
 //! | `entity`, `partition` | The steps of the two kinds of erasure |
+//! | `reuse` | The check that keeps a sweep from erasing a partition that is in use again |
 //! | `sweep` | Finishing erasures, and closing them after the grace |
 
 mod commit;
@@ -29,6 +30,7 @@ mod messages;
 mod partition;
 mod passages;
 mod record;
+mod reuse;
 mod sweep;
 
 pub(crate) use entity::erase_entity;

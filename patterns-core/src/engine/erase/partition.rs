@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use tokio::time::Instant;
 
@@ -16,6 +17,7 @@ use super::{
     messages::{clear_outbox, deliver_records},
     passages::note_passages,
     record::{Record, Stage, Subject, edit_records},
+    reuse::{is_in_use, shows_use},
 };
 use crate::{
     client::Table,
@@ -43,7 +45,19 @@ type Part = (Arc<CollectionState>, Record);
 enum Runner {
     Caller,
     /// The caller may return at any time, and the partition then be in use again.
-    Sweep,
+    Sweep {
+        /// When the caller last asked, by the service's clock.
+        asked_at: DateTime<Utc>,
+    },
+}
+
+/// What a sweep has made of an erasure that was cut short.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Resumed {
+    NotYet,
+    Finished,
+    /// The partition is in use again, so only what was erased already has been cleared away.
+    GivenUp,
 }
 
 /// What one pass has met.
@@ -51,6 +65,8 @@ enum Runner {
 struct Found {
     entities: u64,
     has_intents: bool,
+    /// A sweep has left alone something that was written since the caller asked.
+    has_writes: bool,
 }
 
 /// Gives the number of entities that it removed.
@@ -89,11 +105,15 @@ pub(crate) async fn erase_partition(
     table.store().scrub().await.map(|()| removed)
 }
 
-/// Goes on with one kind's part of an erasure whose caller may be gone, and says whether it ended it.
+/// Goes on with one kind's part of an erasure whose caller may be gone, and is if the record `is_old`.
 /// It takes along the other kinds that it can, since a transaction must be erased or kept whole.
-pub(super) async fn resume(collection: &Arc<CollectionState>, record: Record) -> Result<bool> {
+pub(super) async fn resume(
+    collection: &Arc<CollectionState>,
+    (record, asked_at): (Record, DateTime<Utc>),
+    is_old: bool,
+) -> Result<Resumed> {
     if record.stage != Stage::Begun {
-        return finish(collection, record).await.map(|()| true);
+        return finish(collection, record).await.map(|()| Resumed::Finished);
     }
     let (table, subject) = (&collection.table, record.subject.clone());
     let mut parts = vec![(collection.clone(), record)];
@@ -105,28 +125,37 @@ pub(super) async fn resume(collection: &Arc<CollectionState>, record: Record) ->
             checked => parts.push(checked.map(|()| (other, record))?),
         }
     }
-    if empty(table, &parts, Runner::Sweep).await?.is_none() {
-        return Ok(false);
-    }
+    let runner = Runner::Sweep { asked_at };
+    let resumed = match empty(table, &parts, runner).await? {
+        Some(_) => Resumed::Finished,
+        None if is_old && is_in_use(table, &subject.partition, asked_at).await? => Resumed::GivenUp,
+        None => return Ok(Resumed::NotYet),
+    };
     for (collection, record) in &parts {
         if !is_under_way(collection, record).await? {
-            return Ok(false);
+            return Ok(Resumed::NotYet);
         }
     }
-    finish_all(table, parts, Runner::Sweep).await.map(|()| true)
+    finish_all(table, parts, runner).await.map(|()| resumed)
 }
 
 /// Goes through the kinds until a pass finds no entity, which shows that it has split no transaction.
-/// Gives the number of entities, or `None` if other writers have kept up with it for a deadline.
+/// Gives the number of entities, or `None` if other writers have kept up with it for a deadline. A
+/// sweep gives way to them at once.
 async fn empty(table: &Table, parts: &[Part], runner: Runner) -> Result<Option<u64>> {
     let (mut removed, mut passes, mut first_ended) = (0, 0, None);
     loop {
+        if let (Runner::Sweep { asked_at }, [(_, record), ..]) = (runner, parts)
+            && is_in_use(table, &record.subject.partition, asked_at).await?
+        {
+            return Ok(None);
+        }
         let mut found = Found::default();
         for (collection, record) in parts {
             remove_entities(collection, record, runner, &mut found).await?;
         }
         removed += found.entities;
-        if found.entities == 0 && !found.has_intents {
+        if found.entities == 0 && !found.has_intents && !found.has_writes {
             return Ok(Some(removed));
         }
         passes += 1;
@@ -217,7 +246,7 @@ async fn remove_entities(
         .select(header::BOOKKEEPING);
     let mut heads = collection.table.rows(heads).try_chunks(collection.window());
     while let Some(window) = heads.try_next().await.map_err(|failed| failed.1)? {
-        if runner == Runner::Sweep && !is_under_way(collection, record).await? {
+        if runner != Runner::Caller && !is_under_way(collection, record).await? {
             break;
         }
         let mut entities = Vec::new();
@@ -226,7 +255,11 @@ async fn remove_entities(
             // Without the caller's first step, only this erasure's mark makes patterns forget all.
             let is_done = match runner {
                 Runner::Caller => head.is_erased(),
-                Runner::Sweep => head.was_erased_by(record.erasure),
+                Runner::Sweep { asked_at } if shows_use(row, asked_at) => {
+                    found.has_writes = true;
+                    continue;
+                }
+                Runner::Sweep { .. } => head.was_erased_by(record.erasure),
             };
             let key = collection.entity_at(&row.partition, &row.key);
             let Some(key) = key.filter(|_| !is_done && !head.is_only_a_fence()) else { continue };
@@ -236,7 +269,7 @@ async fn remove_entities(
                 erasure: record.erasure,
                 cause: DeleteCause::PartitionErased,
                 after: None,
-                only_version: (runner == Runner::Sweep).then_some(head.version),
+                only_version: (runner != Runner::Caller).then_some(head.version),
                 discarded_rows: None,
             };
             entities.push((key, erasing));

@@ -9,7 +9,7 @@ use super::{
     entity,
     kept::{check_erasable, erasure, forget},
     marks::{Others, settle_marks},
-    partition,
+    partition::{self, Resumed},
     passages::{self, sweep_passages},
     record::{Record, Stage, records_of, scrub_reminder},
 };
@@ -17,8 +17,9 @@ use crate::{
     engine::{
         catalog::CollectionState,
         hooks::{Erasure, Extent},
+        report::{Finding, Problem, Report},
     },
-    model::{ETag, IfMatch, Operation, PAGE_ROWS, Result, StoredRow},
+    model::{Address, ETag, IfMatch, Operation, PAGE_ROWS, Result, StoredRow},
 };
 
 /// What [`sweep_erasures`] has done.
@@ -28,12 +29,25 @@ pub(crate) struct SweptErasures {
     /// How many passages it has removed.
     passages: usize,
     /// Their records are removed.
-    pub(crate) closed: u64,
+    closed: u64,
+    /// The partitions that are in use again.
+    given_up: Vec<String>,
     /// The ETag of the row which says that a scrub is owed, by this sweep or by one that died.
     reminder: Option<ETag>,
 }
 
 impl SweptErasures {
+    pub(crate) fn report(&self) -> Report {
+        let mut report = Report { removed_rows: self.closed, ..Report::default() };
+        let detail = "an erasure of this partition failed, and it has been written to since, so the \
+                      rest was kept; if it should still go, call `erase_partition` again";
+        for partition in self.given_up.iter().cloned() {
+            let at = Address { partition, key: String::new() };
+            report.add(Finding::new(Problem::UnfinishedErasure, &at, detail));
+        }
+        report
+    }
+
     /// Whether the store must be scrubbed at the end of the sweep.
     pub(crate) fn need_scrub(&self) -> bool {
         self.finished + self.closed > 0 || self.passages > 0 || self.reminder.is_some()
@@ -73,8 +87,10 @@ pub(crate) async fn sweep_erasures(
                 due.extend((row.timestamp < cutoff).then_some((row, record)));
                 continue;
             }
-            let is_old = row.timestamp < cutoff;
-            swept.finished += u64::from(Box::pin(resume(collection, record, is_old)).await?);
+            let partition = record.subject.partition.clone();
+            let resumed = Box::pin(resume(collection, (record, row.timestamp), cutoff)).await?;
+            swept.finished += u64::from(resumed != Resumed::NotYet);
+            swept.given_up.extend((resumed == Resumed::GivenUp).then_some(partition));
             let row = table.get(&row.partition, &row.key).await?;
             if let Some(row) = row.filter(|row| row.timestamp < cutoff) {
                 let record = Record::read(&row)?;
@@ -92,12 +108,17 @@ pub(crate) async fn sweep_erasures(
     Ok(swept)
 }
 
-async fn resume(collection: &Arc<CollectionState>, record: Record, is_old: bool) -> Result<bool> {
+async fn resume(
+    collection: &Arc<CollectionState>,
+    (record, written): (Record, DateTime<Utc>),
+    cutoff: DateTime<Utc>,
+) -> Result<Resumed> {
     check_erasable(collection).await?;
-    match record.subject.key() {
-        Some(key) => entity::resume(collection, &key, record, is_old).await,
-        None => partition::resume(collection, record).await,
-    }
+    let Some(key) = record.subject.key() else {
+        return partition::resume(collection, (record, written), written < cutoff).await;
+    };
+    let has_ended = entity::resume(collection, &key, record, written < cutoff).await?;
+    Ok(if has_ended { Resumed::Finished } else { Resumed::NotYet })
 }
 
 /// Removes what came late, the patterns' blanks, and then the records.

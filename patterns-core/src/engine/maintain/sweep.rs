@@ -117,7 +117,7 @@ impl Sweeper {
     pub(super) async fn begin(&mut self) -> Result<Report> {
         self.collection.writable_catalog(0).await?;
         self.erasures = Box::pin(sweep_erasures(&self.collection, self.cutoff)).await?;
-        Ok(Report { removed_rows: self.erasures.closed, ..Report::default() })
+        Ok(self.erasures.report())
     }
 
     /// Takes heads and parts, with their bookkeeping.

@@ -86,6 +86,8 @@ pub enum Problem {
     Unreadable,
     /// An entity has a unique value that another holds.
     Duplicate,
+    /// An erasure of a partition failed, and a sweep has left the rest since it is in use again.
+    UnfinishedErasure,
 }
 
 /// A pattern of a collection; see [`Collection::patterns`](crate::Collection::patterns).

@@ -19,8 +19,9 @@ use crate::{
         catalog::{CollectionState, Term, opened_collections},
         journal::kinds_in_journal,
         maintain::{JobKind, Settings, TableSweep, before, check_grace, remove_expired, run_job},
+        report::Problem,
     },
-    model::{Error, ErrorKind, Result, key},
+    model::{Error, ErrorKind, Result, key, quoted},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -284,6 +285,12 @@ impl Work<'_> {
             }
         }
         for (kind, report, failure) in sweep.finish().await {
+            for left in report.findings.iter().filter(|it| it.problem == Problem::UnfinishedErasure)
+            {
+                let error = Error::new(ErrorKind::Conflict, left.detail.clone());
+                let error = error.context(format_args!("partition {}", quoted(&left.partition)));
+                self.note::<()>(Duty::Sweep, kind, Err(error));
+            }
             self.report.swept.include(report);
             let Some(error) = failure else { continue };
             for (place, _) in
