@@ -59,6 +59,11 @@ impl Job<'_> {
         if matches!(change, None | Some(Change::Data(_))) {
             let needs_repair = change.is_some() || self.from.consistency.is_live();
             self.finish(&pass, needs_repair).await.map_err(stopped)?;
+        } else if matches!(change, Some(Change::Transaction(_))) {
+            // No repair can make a transaction whole, so what was overwritten must not open either.
+            for table in &pass.tables {
+                table.delete_catalog().await.map_err(stopped)?;
+            }
         }
         change
             .map_or(Ok(()), |change| Err(change.into_error().context("the copy is not exact")))?;

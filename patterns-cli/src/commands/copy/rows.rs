@@ -146,6 +146,13 @@ impl TableCopy {
         self.copy(pairs.await?, Vec::new(), true).await
     }
 
+    pub(super) async fn delete_catalog(&self) -> Result<()> {
+        let rows = self.old_catalog.iter().flatten();
+        let delete =
+            |row: &Row| Operation::Delete(Row::new(&row.partition, &row.key), IfMatch::Any);
+        self.delete(rows.map(delete).collect()).await
+    }
+
     /// Makes the destination match, and stores `first` before it changes anything else.
     ///
     /// Writes land only behind the place that the destination has been read to, so the two do not

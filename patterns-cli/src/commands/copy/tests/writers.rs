@@ -226,6 +226,10 @@ async fn a_copy_that_opens_has_all_of_a_transaction_or_none() {
             .await
             .into_result()
             .unwrap();
+        if seed % 2 == 1 {
+            // An earlier backup is there.
+            copy_beside(async {}, (&from, &to), Consistency::Checked, 0).await.unwrap();
+        }
         let consistency = [Consistency::Live, Consistency::Checked, Consistency::Partial][seed % 3];
         let (other, rounds) = ([9, 19][seed / 3 % 2], [12, u32::MAX][seed / 6 % 2]);
         let writer = async {
