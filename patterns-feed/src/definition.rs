@@ -92,7 +92,8 @@ impl ChangeFeed {
     ///
     /// A writable `open` records it, and of those that any programs have declared for the collection
     /// the longest holds. To shorten it, see
-    /// [`forget_old_retentions`](patterns_core::Upkeep::forget_old_retentions).
+    /// [`forget_old_retentions`](patterns_core::Upkeep::forget_old_retentions). Just removing the
+    /// call ends nothing, so declare the shorter time.
     pub fn retain(mut self, time: Duration) -> Self {
         self.settings.retention = Some(time);
         self

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use patterns_testkit::{Fault, Faults};
 use serde::{Deserialize, Serialize};
 use table_patterns::{
-    Collection, Entity, Options, Row, Stats, StatsReader, Store, Upgrade, backend::Operation,
+    Collection, Decimal, Entity, Options, Row, Stats, StatsReader, Store, Upgrade,
+    backend::Operation,
 };
 
 use crate::{
@@ -103,12 +104,22 @@ async fn a_total_is_right_wherever_the_folding_of_its_stripes_stops() {
     }
 }
 
-/// The rival changes a stripe before each of the eraser's first `rounds` folds of each pattern.
+/// The rival changes a stripe before each of the eraser's first `rounds` folds of each pattern. That
+/// matters only if it is the one stripe that can hide the negative of the erased amount.
 #[tokio::test(start_paused = true)]
 async fn an_erasure_beside_a_busy_writer_folds_the_stripes_or_fails() {
-    for rounds in [8, u32::MAX] {
+    for (rounds, is_alone, sweeps) in [
+        (8, true, false),
+        (u32::MAX, false, false),
+        (u32::MAX, true, false),
+        (u32::MAX, true, true),
+    ] {
         let (store, options) = simulated();
-        let rival = Arc::new(hired_by_three(&store, &options).await.remove(1));
+        let rival = Arc::new(match is_alone {
+            true => Process::open(&store, options.clone(), 2).await,
+            false => hired_by_three(&store, &options).await.remove(1),
+        });
+        rival.hire(1, SALARY).await;
         let link = Link::to(store.clone());
         let eraser =
             Process::open(&link.store(), options.deadline(Duration::from_secs(3)), 4).await;
@@ -124,8 +135,12 @@ async fn an_erasure_beside_a_busy_writer_folds_the_stripes_or_fails() {
             }
         });
         let mut erased = eraser.workers.erase(((), 1)).await;
+        if sweeps {
+            drop(eraser.workers.sweep().offline().await.unwrap());
+            assert_nowhere(&store, &["~~erasures"], "swept").await;
+        }
         link.heal();
-        if rounds == u32::MAX {
+        if rounds == u32::MAX && is_alone {
             assert!(erased.unwrap_err().to_string().contains("kept changing"));
             erased = eraser.workers.erase(((), 1)).await;
         }
@@ -133,6 +148,30 @@ async fn an_erasure_beside_a_busy_writer_folds_the_stripes_or_fails() {
         assert_nowhere(&store, &["7654321"], &format!("{rounds} rounds")).await;
         eraser.assert_adds_up("afterwards").await;
     }
+}
+
+#[derive(Clone, Serialize, Deserialize, Entity)]
+#[entity(kind = "jar", partition = shelf, id = id)]
+struct Jar {
+    shelf: u8,
+    id: u64,
+    amount: Decimal,
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_total_that_has_overflowed_holds_up_no_erasure() {
+    let (store, options) = simulated();
+    let (tiny, mut last) = (format!("0.{}1", "0".repeat(34)), None);
+    for (id, shelf, amount) in [(1, 0, "1000000"), (2, 1, &*tiny), (3, 1, "1"), (4, 1, "2")] {
+        let mut jars = store.with_options(options.clone().seed(id)).collection("desk");
+        jars.add(Stats::new("all").sum("amount", |it: &Jar| it.amount).stripes(100).with_total());
+        let jars = last.insert(jars.open().await.unwrap());
+        jars.insert(&Jar { shelf, id, amount: amount.parse().unwrap() }).await.unwrap();
+    }
+    let jars = last.unwrap();
+    assert!(jars.erase((1, 3)).await.unwrap().changed);
+    drop(jars.sweep().offline().await.unwrap());
+    assert_nowhere(&store, &["~~erasures"], "swept").await;
 }
 
 #[derive(Clone, Serialize, Deserialize, Entity)]

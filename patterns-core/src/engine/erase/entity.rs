@@ -54,7 +54,7 @@ pub(crate) async fn erase_entity(
         clear_outbox(collection, &whatever_is_left).await?;
         forget(&silent, &whatever_is_left).await?;
         if unfinished.is_none() {
-            remove_leftovers(collection, &[subject]).await?;
+            remove_leftovers(collection, &[subject], true).await?;
             return table.store().scrub().await.map(|()| Receipt::default());
         }
     }
@@ -143,6 +143,6 @@ async fn finish(
         clear_outbox(collection, &erasure).await?;
         forget(&collection.patterns, &erasure).await?;
     }
-    remove_leftovers(collection, &record.subjects()).await?;
+    remove_leftovers(collection, &record.subjects(), is_caller).await?;
     record.done(&collection.table, collection.kind).await
 }

@@ -22,15 +22,18 @@ use crate::{
         write::Action,
     },
     model::{
-        Address, Filter, KeyRange, PAGE_ROWS, Result, RowQuery, StoredRow, key::extending,
-        limits::CATALOG_PARTITION,
+        Address, ErrorKind, Filter, KeyRange, PAGE_ROWS, Result, RowQuery, StoredRow,
+        key::extending, limits::CATALOG_PARTITION,
     },
 };
 
 /// Removes all of them. It scans the table-wide indexes only if some writer may have left a mark.
+///
+/// Sums that are too busy to fold fail only the caller, who can try again. They must not hold up a sweep.
 pub(super) async fn remove_leftovers(
     collection: &Arc<CollectionState>,
     subjects: &[Subject],
+    is_caller: bool,
 ) -> Result<()> {
     let work = OwnWork::of(collection);
     if work.has_left_marks() || look(collection).await?.leftovers(&work).1 {
@@ -45,7 +48,12 @@ pub(super) async fn remove_leftovers(
         }
     }
     for partition in Subject::partitions(subjects) {
-        Box::pin(fold_sums_in(collection, partition)).await?;
+        match Box::pin(fold_sums_in(collection, partition)).await {
+            Err(error) if !is_caller && error.kind() == ErrorKind::Conflict => {
+                tracing::warn!(%error, "a sweep has left an erasure's sums as they are");
+            }
+            folded => folded?,
+        }
     }
     if has_blobs {
         let known = collection.table.store().blob_backend().check_address();

@@ -119,6 +119,8 @@ impl Clearing<'_> {
         for message in &messages {
             let goes = match (message, self.erasure) {
                 (Message::Recount, _) => false,
+                // It names no more than its total's rows do, and waits for somebody to correct the sums.
+                (Message::Sums { .. }, _) if cause.kind() == ErrorKind::Overflow => false,
                 _ if !self.concerns(message) => false,
                 (Message::Posted { pattern, about, .. }, Some(erasure))
                     if !self.keeps_records(pattern)

@@ -113,7 +113,7 @@ pub(super) async fn resume(
     is_old: bool,
 ) -> Result<Resumed> {
     if record.stage != Stage::Begun {
-        return finish(collection, record).await.map(|()| Resumed::Finished);
+        return finish(collection, record, false).await.map(|()| Resumed::Finished);
     }
     let (table, subject) = (&collection.table, record.subject.clone());
     let mut parts = vec![(collection.clone(), record)];
@@ -286,16 +286,16 @@ async fn finish_all(table: &Table, parts: Vec<Part>, runner: Runner) -> Result<(
         emptied.push((collection, record));
     }
     for (collection, record) in emptied {
-        finish(&collection, record).await?;
+        finish(&collection, record, runner == Runner::Caller).await?;
     }
     Ok(())
 }
 
-async fn finish(collection: &Arc<CollectionState>, record: Record) -> Result<()> {
+async fn finish(collection: &Arc<CollectionState>, record: Record, is_caller: bool) -> Result<()> {
     let erasure = erasure(collection, &record.subject, Extent::ByHeads { before: None });
     clear_outbox(collection, &erasure).await?;
     Box::pin(note_passages(collection, &record.subject.partition, record.removed_at)).await?;
     forget(&collection.patterns, &erasure).await?;
-    remove_leftovers(collection, &record.subjects()).await?;
+    remove_leftovers(collection, &record.subjects(), is_caller).await?;
     record.done(&collection.table, collection.kind).await
 }

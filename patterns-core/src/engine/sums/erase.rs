@@ -3,7 +3,10 @@
 //! The key of a stripe names its group. And one stripe may have had an amount added that another had
 //! taken away, so each group's stripes are *folded* into one, as are those of its total.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 
@@ -21,21 +24,24 @@ use crate::{
         hooks::Sums,
     },
     model::{
-        Address, Error, ErrorKind, KeyRange, Operation, PAGE_ROWS, Result, RowQuery, StoredRow,
-        key::extending, limits,
+        Address, ETag, Error, ErrorKind, KeyRange, Operation, PAGE_ROWS, Result, RowQuery,
+        StoredRow, key::extending, limits,
     },
 };
 
 /// Folds each group of a partition, and removes those that add up to zero. Those that a total follows
 /// stay until a sweep, since their copies keep a late delivery from counting again.
 ///
-/// It fails if writers keep getting in between for a deadline.
+/// It fails with `Conflict` if writers keep getting in between for a deadline.
 pub(crate) async fn fold_sums_in(collection: &CollectionState, partition: &str) -> Result<()> {
     let catalog = collection.catalog().await?;
     for pattern in catalog.active.iter().filter(|it| it.descriptor().derives) {
+        let is_busy = &AtomicBool::new(false);
         let attempt = |wanted| async move {
-            let mut pass = Pass { collection, wanted, left: BTreeSet::new() };
-            pass.fold_pattern(pattern, partition).await?;
+            let mut pass = Pass { collection, wanted, left: Left::new() };
+            let folded = pass.fold_pattern(pattern, partition).await;
+            is_busy.store(folded.is_ok(), Relaxed);
+            folded?;
             if pass.left.is_empty() {
                 return Ok(Attempt::Done(()));
             }
@@ -44,23 +50,49 @@ pub(crate) async fn fold_sums_in(collection: &CollectionState, partition: &str) 
             let busy = pattern.declared.blame(Error::new(ErrorKind::Conflict, busy));
             Ok(Attempt::Again(Some(pass.left), busy))
         };
-        collection.table.retry(None, attempt).await?;
+        collection.table.retry(None, attempt).await.map_err(|error| {
+            match is_busy.load(Relaxed) {
+                true => error.with_kind(ErrorKind::Conflict),
+                false => error,
+            }
+        })?;
     }
     Ok(())
 }
+
+/// The groups and totals that are still to be folded, by name, each with the ETags that its stripes had.
+type Left = BTreeMap<String, BTreeMap<String, ETag>>;
 
 /// Goes through one pattern's stripes once. Each group and each total has to be folded only once, so
 /// the busy ones need not all be at rest together.
 struct Pass<'a> {
     collection: &'a CollectionState,
-    /// The names of the groups and totals that the last pass has left, if there was one.
-    wanted: Option<BTreeSet<String>>,
-    left: BTreeSet<String>,
+    /// What the last pass has left, if there was one.
+    wanted: Option<Left>,
+    left: Left,
 }
 
 impl Pass<'_> {
-    fn wants(&self, group: &Group) -> bool {
-        self.wanted.as_ref().is_none_or(|it| it.contains(&group.name))
+    /// The stripes of a group that this pass is to fold.
+    ///
+    /// A stripe that another writer has changed no longer shows an erased amount. So after a lost race
+    /// only the quiet ones are folded, with one of the others if there is just one.
+    fn due(&self, group: &Group) -> Option<Group> {
+        let Some(wanted) = &self.wanted else { return Some(group.clone()) };
+        let etags = wanted.get(&group.name)?;
+        let used = group.stripes.iter().filter(|it| !it.state.is_zero());
+        let (mut stripes, mut busy): (Vec<_>, Vec<_>) =
+            used.cloned().partition(|it| etags.get(&it.row.key) == Some(&it.row.etag));
+        if stripes.len() == 1 && !busy.is_empty() {
+            let any = self.collection.table.store().random() as usize % busy.len();
+            stripes.push(busy.swap_remove(any));
+        }
+        (!stripes.is_empty()).then(|| Group { name: group.name.clone(), stripes })
+    }
+
+    fn leave(&mut self, group: &Group) {
+        let etags = group.stripes.iter().map(|it| (it.row.key.clone(), it.row.etag.clone()));
+        self.left.insert(group.name.clone(), etags.collect());
     }
 
     async fn fold_pattern(&mut self, pattern: &ActivePattern, partition: &str) -> Result<()> {
@@ -83,11 +115,11 @@ impl Pass<'_> {
         groups: &[Group],
         batch: fn(&[Stripe]) -> Option<Vec<Operation>>,
     ) -> Result<()> {
-        let wanted = groups.iter().filter(|it| self.wants(it));
-        let (names, batches): (Vec<_>, Vec<_>) =
-            wanted.filter_map(|it| Some((it.name.clone(), batch(&it.stripes)?))).unzip();
+        let due = groups.iter().filter_map(|it| self.due(it));
+        let (batches, tried): (Vec<_>, Vec<_>) =
+            due.filter_map(|it| Some((batch(&it.stripes)?, it))).unzip();
         let applied = commit(self.collection, batches).await?;
-        self.left.extend(names.into_iter().zip(applied).filter(|it| !it.1).map(|it| it.0));
+        tried.iter().zip(applied).filter(|it| !it.1).for_each(|it| self.leave(it.0));
         Ok(())
     }
 
@@ -113,13 +145,13 @@ impl Pass<'_> {
     /// date.
     async fn fold_followed(&mut self, groups: &[Group]) -> Result<()> {
         let (collection, table) = (self.collection, &self.collection.table);
-        let groups: Vec<_> =
-            groups.iter().filter(|it| it.stripes.len() > 1 && self.wants(it)).collect();
+        let due = groups.iter().filter_map(|it| self.due(it));
+        let groups: Vec<_> = due.filter(|it| it.stripes.len() > 1).collect();
         let copy_at = |stripe: &Stripe| Some(total_and_copy(&stripe.address())?.1);
         let addresses = groups.iter().flat_map(|it| &it.stripes).filter_map(copy_at).collect();
         let mut copies = read_rows(table, addresses).await;
         let (mut tried, mut folds, mut undelivered) = (Vec::new(), Vec::new(), Stripes::new());
-        for group in groups {
+        for group in &groups {
             let (mut delivered, mut behind, mut has_orphans) = (Vec::new(), Vec::new(), false);
             for stripe in &group.stripes {
                 let copy = copy_at(stripe).and_then(|at| copies.remove(&at)).transpose()?.flatten();
@@ -127,8 +159,10 @@ impl Pass<'_> {
                 let is_orphan =
                     |it: &SumsRow| !it.is_zero() && it.is_of_another_life(&stripe.state);
                 has_orphans |= copy.as_ref().is_some_and(|it| is_orphan(&it.state));
+                // One that its total has no room for stays behind until somebody corrects it.
+                let is_unfit = copy.as_ref().is_some_and(|it| it.state.short != 0);
                 match copy.filter(|it| it.state == stripe.state) {
-                    _ if stripe.state.is_zero() => {}
+                    _ if stripe.state.is_zero() || is_unfit => {}
                     Some(copy) => delivered.push((stripe, copy)),
                     None => behind.push((stripe.address(), stripe.state.clone().into())),
                 }
@@ -138,11 +172,11 @@ impl Pass<'_> {
             delivered.truncate(limits::BATCH_OPERATIONS - 1);
             if has_orphans {
                 update_copies(collection, group).await?;
-                self.left.insert(group.name.clone());
+                self.leave(group);
             } else if count > 1 && delivered.len() < count {
                 // Their writers may have died.
                 undelivered.extend(behind);
-                self.left.insert(group.name.clone());
+                self.leave(group);
             }
             if let Some((fold, copy_fold)) = folding_with_copies(table, &delivered) {
                 tried.push((group, copy_fold));
@@ -156,7 +190,7 @@ impl Pass<'_> {
                 folded.push(group);
                 copy_folds.push(copy_fold);
             } else {
-                self.left.insert(group.name.clone());
+                self.leave(group);
             }
         }
         for (group, applied) in folded.into_iter().zip(commit(collection, copy_folds).await?) {
@@ -164,7 +198,10 @@ impl Pass<'_> {
                 update_copies(collection, group).await?;
             }
         }
-        Box::pin(move_totals(collection, table, undelivered)).await
+        match Box::pin(move_totals(collection, table, undelivered)).await {
+            Err(error) if error.kind() == ErrorKind::Overflow => Ok(()),
+            moved => moved,
+        }
     }
 }
 
@@ -228,6 +265,7 @@ async fn commit(collection: &CollectionState, batches: Vec<Vec<Operation>>) -> R
 }
 
 /// A row of sums, and what it holds.
+#[derive(Clone)]
 struct Stripe {
     row: StoredRow,
     state: SumsRow,
@@ -249,6 +287,7 @@ impl Stripe {
 }
 
 /// The ordinary stripes of a group or a total, of which it has at least one.
+#[derive(Clone)]
 struct Group {
     name: String,
     stripes: Vec<Stripe>,
