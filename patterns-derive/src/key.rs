@@ -51,7 +51,7 @@ impl Key {
             Self::Spread { key, buckets, by } => {
                 let ((ty, value), (by_type, by)) = (typed(key)?, typed(by)?);
                 let ty = quote!(#library::key::Spread<#ty, #buckets, #by_type>);
-                let value = quote!(<#ty>::new::<#by_type>(#value, &#by));
+                let value = quote!(<#ty>::new(#value, &#by));
                 (ty, value)
             }
             Self::Closure { ty, closure } => {

@@ -156,7 +156,7 @@ fn the_hash_is_fixed_for_good() {
 fn consecutive_ids_spread_evenly_over_the_buckets() {
     let mut sizes = [0; 16];
     for id in 0..16_000_u32 {
-        sizes[usize::from(Spread::<(), 16>::new((), &id).bucket())] += 1;
+        sizes[usize::from(Spread::<(), 16, u32>::new((), &id).bucket())] += 1;
     }
     assert!(sizes.iter().all(|size| (880..1120).contains(size)), "{sizes:?}");
     let all: Vec<_> = Spread::<u8, 3>::all(9).collect();

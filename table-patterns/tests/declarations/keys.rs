@@ -62,9 +62,9 @@ rekeyed!(Badged, ((String,), Desc<Desc<Badge>>), |it| (
     Desc(Desc(Badge(it.id)))
 ));
 rekeyed!(Shouted, (String, u32), |it| (it.team.to_uppercase(), it.id));
-rekeyed!(Over2, (Spread<(), 2>, u32), |it| (Spread::new((), &it.id), it.id));
-rekeyed!(Over4, (Spread<(), 4>, u32), |it| (Spread::new((), &it.id), it.id));
-rekeyed!(Over8, (Spread<(), 8>, u32), |it| (Spread::new((), &it.id), it.id));
+rekeyed!(Over2, (Spread<(), 2, u32>, u32), |it| (Spread::new((), &it.id), it.id));
+rekeyed!(Over4, (Spread<(), 4, u32>, u32), |it| (Spread::new((), &it.id), it.id));
+rekeyed!(Over8, (Spread<(), 8, u32>, u32), |it| (Spread::new((), &it.id), it.id));
 
 async fn open<E: Entity>(store: &Store) -> Result<Collection<E>> {
     process(store).collection("staff").open().await

@@ -56,7 +56,7 @@ struct ByHand {
 
 impl Entity for ByHand {
     const KIND: &str = "ticket";
-    type Partition = Spread<String, 4>;
+    type Partition = Spread<String, 4, u32>;
     type Id = (u8, Desc<(DateTime<Utc>, String)>, u32);
 
     fn key(&self) -> (Self::Partition, Self::Id) {

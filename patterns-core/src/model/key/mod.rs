@@ -35,7 +35,7 @@ use codec::{Part, Reader, Writer};
 pub use encoding::Encoding;
 pub use folding::Folding;
 pub use range::{KeyPrefix, StartsWith, bounds_range, extending, prefix_range};
-pub use spread::{AnyKey, Spread, SpreadBy, stable_hash};
+pub use spread::{Spread, stable_hash};
 
 use crate::model::{Error, Result};
 

@@ -22,7 +22,8 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
     hash ^ (hash >> 33)
 }
 
-/// A partition key that spreads the logical partition `K` over `N` buckets, by the hash of a `By`.
+/// A partition key that spreads the logical partition `K` over `N` buckets, by the hash of a `By`,
+/// which is text unless you name another type.
 ///
 /// Use it when one partition, such as today's, would take more writes than the service gives a
 /// partition. A read by key still costs one request, and reading the logical partition one query
@@ -43,26 +44,18 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
 /// ```compile_fail,E0277
 /// patterns_core::key::Spread::<(), 8, u64>::new((), &17_u32);
 /// ```
+///
+/// ```compile_fail,E0277
+/// patterns_core::key::Spread::<(), 8>::new((), &17);
+/// ```
 #[derive_where(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash; K)]
-pub struct Spread<K, const N: u16, By = AnyKey> {
+pub struct Spread<K, const N: u16, By = String> {
     // The bucket leads, since the service keeps neighbouring partitions on one server.
     bucket: u16,
     key: K,
     #[derive_where(skip(Debug))]
     by: PhantomData<fn() -> By>,
 }
-
-/// The `By` of a [`Spread`] that names none. Each value is then hashed in the type that it happens
-/// to have, and a bare `&17` is an `i32`. Naming the type changes no stored key.
-#[derive(Debug)]
-pub enum AnyKey {}
-
-/// The `By` of a [`Spread`] that hashes keys of type `B`: that type itself, or [`AnyKey`].
-#[diagnostic::on_unimplemented(message = "this `Spread` is by `{Self}`, and not by `{B}`")]
-pub trait SpreadBy<B> {}
-
-impl<B: Key> SpreadBy<B> for B {}
-impl<B> SpreadBy<B> for AnyKey {}
 
 impl<K: Key, const N: u16, By> Spread<K, N, By> {
     const BUCKETS: u16 = {
@@ -72,10 +65,7 @@ impl<K: Key, const N: u16, By> Spread<K, N, By> {
 
     /// The bucket of `key` that `by`, usually the entity's id, falls in: the [`stable_hash`] of
     /// its encoding, modulo `N`.
-    pub fn new<B>(key: K, by: &(impl AsKey<B> + ?Sized)) -> Self
-    where
-        By: SpreadBy<B>,
-    {
+    pub fn new(key: K, by: &(impl AsKey<By> + ?Sized)) -> Self {
         let mut writer = Writer::new(Folding::None);
         writer.limit = usize::MAX;
         // A part with no encoding, such as NaN, leaves those before it: as stable a choice as any.

@@ -11,7 +11,7 @@ struct Click {
     millis: u32,
 }
 
-type Day = Spread<String, 4>;
+type Day = Spread<String, 4, u32>;
 
 impl Entity for Click {
     const KIND: &str = "click";
