@@ -84,6 +84,8 @@ pub(super) struct Truth {
     abandoned: BTreeSet<String>,
     /// Partition 0 may have been written to since its erasure was last asked for, so no sweep ends that.
     is_in_use: bool,
+    /// The last version of each head in that partition.
+    versions: BTreeMap<String, Option<i64>>,
     /// No eraser runs any more, and all their requests have arrived.
     pub(super) is_at_rest: bool,
     /// The words that committed after the last erasure of their key did, and beside none of its partition.
@@ -194,10 +196,14 @@ impl Truth {
             self.is_in_use &=
                 !(record.contains(r#""000","id":null},"erasure""#) && record.contains("begun"));
         }
-        let erases = [ERASER, "sweeper", "inspector"].contains(&process)
-            && !matches!(operation, Operation::Merge(..))
-            && row.get("word").is_none();
-        self.is_in_use |= row.partition == "000" && row.key.starts_with("person:") && !erases;
+        if row.partition == "000" && row.key.starts_with("person:") {
+            // Only erasing a head gives it a new version and is no sign of use.
+            let version = row.get("tp_version").and_then(Value::as_i64);
+            let is_new = self.versions.insert(row.key.clone(), version) != Some(version);
+            let erases =
+                [ERASER, "sweeper", "inspector"].contains(&process) && row.get("word").is_none();
+            self.is_in_use |= !(erases && is_new) || matches!(operation, Operation::Merge(..));
+        }
     }
 
     /// An erasure that removes an entity answers for all its words so far, unless another runs too.

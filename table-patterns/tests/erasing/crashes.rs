@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use patterns_testkit::{Call, Fault, Faults, Sandbox};
 use table_patterns::{
-    AuditAction::{Erase, Insert, Update},
+    AuditAction::{Delete, Erase, Insert, Update},
     Error, ErrorKind, Options, Problem, Result, Store,
 };
 
@@ -173,6 +173,8 @@ async fn a_sweep_never_erases_what_was_written_after_a_partitions_erasure_failed
         let desk = Desk::founded(&store).await;
         fail_to_erase_the_north(&store, options, at).await;
         desk.people.upsert(&person(BO, "successor")).await.unwrap();
+        desk.people.insert(&person(("north", 9), "passerby")).await.unwrap();
+        desk.people.remove(("north", 9)).await.unwrap();
         let left = desk.people.scan_table().await.unwrap();
 
         for _ in 0..3 {
@@ -183,6 +185,7 @@ async fn a_sweep_never_erases_what_was_written_after_a_partitions_erasure_failed
         assert_eq!(desk.people.scan_table().await.unwrap(), left, "{at}");
         let has_record = places(&store, "successor").await.iter().any(|it| it.starts_with("audit"));
         assert!(has_record, "{at}");
+        assert_eq!(desk.actions(("north", 9)).await, [Delete, Insert], "{at}");
         assert_nowhere(&store, &["~~erasures"], &at.to_string()).await;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use patterns_testkit::{Fault, Faults};
+use patterns_testkit::{Call, Fault, Faults};
 use serde::{Deserialize, Serialize};
 use table_patterns::{
     Collection, Decimal, Entity, Options, Row, Stats, StatsReader, Store, Upgrade,
@@ -101,6 +101,20 @@ async fn a_total_is_right_wherever_the_folding_of_its_stripes_stops() {
         assert_nowhere(&store, &["7654321"], &case).await;
         others[0].assert_adds_up(&case).await;
         assert_eq!(others[0].workers.verify().offline().await.unwrap().findings, [], "{case}");
+    }
+}
+
+/// A fold that is sent again after a lost reply is refused, although it has applied.
+#[tokio::test(start_paused = true)]
+async fn a_total_is_right_whichever_reply_its_folding_loses() {
+    for commit in 1..=16 {
+        let ((store, options), faults) = (simulated(), Faults::new());
+        let others = hired_by_three(&store, &options).await;
+        let eraser = Process::open(&faults.store(&store), options, 4).await;
+        faults.nth_of(Call::Commit, commit, Fault::LostReply);
+        eraser.workers.erase(((), 1)).await.unwrap();
+        assert_nowhere(&store, &["7654321"], &format!("commit {commit}")).await;
+        assert_eq!(others[0].workers.verify().offline().await.unwrap().findings, [], "{commit}");
     }
 }
 

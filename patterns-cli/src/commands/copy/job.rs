@@ -59,8 +59,8 @@ impl Job<'_> {
         if matches!(change, None | Some(Change::Data(_))) {
             let needs_repair = change.is_some() || self.from.consistency.is_live();
             self.finish(&pass, needs_repair).await.map_err(stopped)?;
-        } else if matches!(change, Some(Change::Transaction(_))) {
-            // No repair can make a transaction whole, so what was overwritten must not open either.
+        } else {
+            // No repair mends such a copy, so what it has overwritten must not open either.
             for table in &pass.tables {
                 table.delete_catalog().await.map_err(stopped)?;
             }

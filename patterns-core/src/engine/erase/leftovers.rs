@@ -22,8 +22,8 @@ use crate::{
         write::Action,
     },
     model::{
-        Address, ErrorKind, Filter, KeyRange, PAGE_ROWS, Result, RowQuery, StoredRow,
-        key::extending, limits::CATALOG_PARTITION,
+        Address, Filter, KeyRange, PAGE_ROWS, Result, RowQuery, StoredRow, key::extending,
+        limits::CATALOG_PARTITION,
     },
 };
 
@@ -48,12 +48,7 @@ pub(super) async fn remove_leftovers(
         }
     }
     for partition in Subject::partitions(subjects) {
-        match Box::pin(fold_sums_in(collection, partition)).await {
-            Err(error) if !is_caller && error.kind() == ErrorKind::Conflict => {
-                tracing::warn!(%error, "a sweep has left an erasure's sums as they are");
-            }
-            folded => folded?,
-        }
+        Box::pin(fold_sums_in(collection, partition, is_caller)).await?;
     }
     if has_blobs {
         let known = collection.table.store().blob_backend().check_address();

@@ -113,7 +113,8 @@ pub(super) async fn resume(
     is_old: bool,
 ) -> Result<Resumed> {
     if record.stage != Stage::Begun {
-        return finish(collection, record, false).await.map(|()| Resumed::Finished);
+        let resumed = if record.given_up { Resumed::GivenUp } else { Resumed::Finished };
+        return finish(collection, record, false).await.map(|()| resumed);
     }
     let (table, subject) = (&collection.table, record.subject.clone());
     let mut parts = vec![(collection.clone(), record)];
@@ -126,17 +127,31 @@ pub(super) async fn resume(
         }
     }
     let runner = Runner::Sweep { asked_at };
-    let resumed = match empty(table, &parts, runner).await? {
-        Some(_) => Resumed::Finished,
-        None if is_old && is_in_use(table, &subject.partition, asked_at).await? => Resumed::GivenUp,
-        None => return Ok(Resumed::NotYet),
-    };
+    if empty(table, &parts, runner).await?.is_none() {
+        let gives_up = is_old && is_in_use(table, &subject.partition, asked_at).await?;
+        return if gives_up { give_up(table, &parts).await } else { Ok(Resumed::NotYet) };
+    }
     for (collection, record) in &parts {
         if !is_under_way(collection, record).await? {
             return Ok(Resumed::NotYet);
         }
     }
-    finish_all(table, parts, runner).await.map(|()| resumed)
+    finish_all(table, parts, runner).await.map(|()| Resumed::Finished)
+}
+
+/// Leaves the entities that are there, and clears up after those that were erased already.
+async fn give_up(table: &Table, parts: &[Part]) -> Result<Resumed> {
+    let kinds: Vec<_> = parts.iter().map(|(collection, _)| collection.kind).collect();
+    parts[0].1.give_up(table, &kinds).await?;
+    let mut resumed = Resumed::NotYet;
+    for (collection, Record { subject, .. }) in parts {
+        let record = Record::get(table, &subject.address(collection.kind)).await?;
+        if let Some(record) = record.filter(|it| it.given_up) {
+            finish(collection, record, false).await?;
+            resumed = Resumed::GivenUp;
+        }
+    }
+    Ok(resumed)
 }
 
 /// Goes through the kinds until a pass finds no entity, which shows that it has split no transaction.

@@ -71,6 +71,9 @@ pub(super) struct Record {
     caller: u64,
     pub(super) stage: Stage,
     pub(super) removed_at: Option<DateTime<Utc>>,
+    /// A sweep has found the partition in use again, and has left its entities.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) given_up: bool,
     /// The changes to forget under each key that the entity has had.
     pub(super) stretches: Vec<(Subject, Stretch)>,
 }
@@ -86,6 +89,7 @@ impl Record {
                 caller: erasure,
                 stage: Stage::Begun,
                 removed_at: None,
+                given_up: false,
                 stretches: earlier.map(|it| it.stretches).unwrap_or_default(),
             },
         }
@@ -137,13 +141,28 @@ impl Record {
                 _ => renews || joined != stored,
             };
             Some(if advances {
-                Self { stage: Stage::Removed, removed_at, ..joined }
+                Self { stage: Stage::Removed, removed_at, given_up: false, ..joined }
             } else {
                 joined
             })
         };
         let edited = edit_records(table, &[self.subject.address(kind)], edit).await?.pop();
         Ok(edited.unwrap_or(self))
+    }
+
+    /// Gives up the erasure for these kinds, unless a caller has asked again since this was read.
+    pub(super) async fn give_up(&self, table: &Table, kinds: &[&str]) -> Result<()> {
+        let edit = |stored: Option<Self>| {
+            stored.map(|it| match it.stage == Stage::Begun && it.caller == self.caller {
+                true => Self { stage: Stage::Removed, given_up: true, ..it },
+                false => it,
+            })
+        };
+        let addresses: Vec<_> = kinds.iter().map(|kind| self.subject.address(kind)).collect();
+        for together in addresses.chunks(limits::BATCH_OPERATIONS) {
+            edit_records(table, together, edit).await?;
+        }
+        Ok(())
     }
 
     /// Notes that this record's work is done, unless another erasure has added to it.

@@ -11,13 +11,14 @@ use super::{
     marks::{Others, settle_marks},
     partition::{self, Resumed},
     passages::{self, sweep_passages},
-    record::{Record, Stage, records_of, scrub_reminder},
+    record::{Record, Stage, Subject, records_of, scrub_reminder},
 };
 use crate::{
     engine::{
         catalog::CollectionState,
         hooks::{Erasure, Extent},
         report::{Finding, Problem, Report},
+        sums::fold_sums_in,
     },
     model::{Address, ETag, IfMatch, Operation, PAGE_ROWS, Result, StoredRow},
 };
@@ -40,7 +41,7 @@ impl SweptErasures {
     pub(crate) fn report(&self) -> Report {
         let mut report = Report { removed_rows: self.closed, ..Report::default() };
         let detail = "an erasure of this partition failed, and it has been written to since, so the \
-                      rest was kept; if it should still go, call `erase_partition` again";
+                      rest was kept, perhaps without its earlier history; if it should still go, call `erase_partition` again";
         for partition in self.given_up.iter().cloned() {
             let at = Address { partition, key: String::new() };
             report.add(Finding::new(Problem::UnfinishedErasure, &at, detail));
@@ -130,11 +131,17 @@ async fn close(
     let (rows, records): (Vec<_>, Vec<_>) = due.into_iter().unzip();
     let subjects: Vec<_> = records.iter().flat_map(Record::subjects).collect();
     settle_marks(collection, &subjects, Others::Settle).await?;
-    for Record { subject, removed_at, stretches, .. } in records {
+    // A sweep that finished one of them may have found its sums too busy.
+    for partition in Subject::partitions(&subjects) {
+        Box::pin(fold_sums_in(collection, partition, false)).await?;
+    }
+    for Record { subject, removed_at, given_up, stretches, .. } in records {
         let mut parts: Vec<_> =
             stretches.into_iter().map(|(of, it)| (of, Extent::Stretch(it))).collect();
         if subject.id.is_none() {
-            parts.push((subject, Extent::ByHeads { before: removed_at }));
+            // What was given up has had its grace, and a change without a head may be a newcomer's.
+            let before = if given_up { Some(DateTime::UNIX_EPOCH) } else { removed_at };
+            parts.push((subject, Extent::ByHeads { before }));
         }
         for (subject, extent) in parts {
             let last = Erasure { cutoff: Some(cutoff), ..erasure(collection, &subject, extent) };

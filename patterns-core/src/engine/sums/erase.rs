@@ -24,16 +24,20 @@ use crate::{
         hooks::Sums,
     },
     model::{
-        Address, ETag, Error, ErrorKind, KeyRange, Operation, PAGE_ROWS, Result, RowQuery,
-        StoredRow, key::extending, limits,
+        Address, Error, ErrorKind, KeyRange, Operation, PAGE_ROWS, Result, RowQuery, StoredRow,
+        key::extending, limits,
     },
 };
 
 /// Folds each group of a partition, and removes those that add up to zero. Those that a total follows
 /// stay until a sweep, since their copies keep a late delivery from counting again.
 ///
-/// It fails with `Conflict` if writers keep getting in between for a deadline.
-pub(crate) async fn fold_sums_in(collection: &CollectionState, partition: &str) -> Result<()> {
+/// If writers keep getting in between for a deadline, it fails only if it `insists`.
+pub(crate) async fn fold_sums_in(
+    collection: &CollectionState,
+    partition: &str,
+    insists: bool,
+) -> Result<()> {
     let catalog = collection.catalog().await?;
     for pattern in catalog.active.iter().filter(|it| it.descriptor().derives) {
         let is_busy = &AtomicBool::new(false);
@@ -50,18 +54,19 @@ pub(crate) async fn fold_sums_in(collection: &CollectionState, partition: &str) 
             let busy = pattern.declared.blame(Error::new(ErrorKind::Conflict, busy));
             Ok(Attempt::Again(Some(pass.left), busy))
         };
-        collection.table.retry(None, attempt).await.map_err(|error| {
-            match is_busy.load(Relaxed) {
-                true => error.with_kind(ErrorKind::Conflict),
-                false => error,
+        match collection.table.retry(None, attempt).await {
+            Err(_) if !insists && is_busy.load(Relaxed) => {
+                let (table, pattern) = (collection.table.name(), &*pattern.descriptor().name);
+                tracing::warn!(table, pattern, "sums were too busy for an erasure to fold them");
             }
-        })?;
+            folded => folded?,
+        }
     }
     Ok(())
 }
 
-/// The groups and totals that are still to be folded, by name, each with the ETags that its stripes had.
-type Left = BTreeMap<String, BTreeMap<String, ETag>>;
+/// The groups and totals that are still to be folded, by name, each with the states that its stripes had.
+type Left = BTreeMap<String, BTreeMap<String, SumsRow>>;
 
 /// Goes through one pattern's stripes once. Each group and each total has to be folded only once, so
 /// the busy ones need not all be at rest together.
@@ -73,26 +78,34 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    fn wants(&self, group: &Group) -> bool {
+        self.wanted.as_ref().is_none_or(|it| it.contains_key(&group.name))
+    }
+
     /// The stripes of a group that this pass is to fold.
     ///
-    /// A stripe that another writer has changed no longer shows an erased amount. So after a lost race
-    /// only the quiet ones are folded, with one of the others if there is just one.
-    fn due(&self, group: &Group) -> Option<Group> {
-        let Some(wanted) = &self.wanted else { return Some(group.clone()) };
-        let etags = wanted.get(&group.name)?;
+    /// A stripe that a writer has added to no longer shows an erased amount. So later passes fold only
+    /// the quiet ones, with one of the others if there is just one.
+    fn due(&self, group: &Group) -> Vec<Stripe> {
+        let Some(before) = self.wanted.as_ref().and_then(|it| it.get(&group.name)) else {
+            return group.stripes.clone();
+        };
+        // A fold starts a new life, and is no writer's doing.
+        let is_quiet = |Stripe { row, state }: &Stripe| {
+            before.get(&row.key).is_some_and(|it| it == state || it.is_of_another_life(state))
+        };
         let used = group.stripes.iter().filter(|it| !it.state.is_zero());
-        let (mut stripes, mut busy): (Vec<_>, Vec<_>) =
-            used.cloned().partition(|it| etags.get(&it.row.key) == Some(&it.row.etag));
+        let (mut stripes, mut busy): (Vec<_>, Vec<_>) = used.cloned().partition(is_quiet);
         if stripes.len() == 1 && !busy.is_empty() {
             let any = self.collection.table.store().random() as usize % busy.len();
             stripes.push(busy.swap_remove(any));
         }
-        (!stripes.is_empty()).then(|| Group { name: group.name.clone(), stripes })
+        stripes
     }
 
     fn leave(&mut self, group: &Group) {
-        let etags = group.stripes.iter().map(|it| (it.row.key.clone(), it.row.etag.clone()));
-        self.left.insert(group.name.clone(), etags.collect());
+        let states = group.stripes.iter().map(|it| (it.row.key.clone(), it.state.clone()));
+        self.left.insert(group.name.clone(), states.collect());
     }
 
     async fn fold_pattern(&mut self, pattern: &ActivePattern, partition: &str) -> Result<()> {
@@ -115,11 +128,11 @@ impl Pass<'_> {
         groups: &[Group],
         batch: fn(&[Stripe]) -> Option<Vec<Operation>>,
     ) -> Result<()> {
-        let due = groups.iter().filter_map(|it| self.due(it));
+        let wanted = groups.iter().filter(|it| self.wants(it));
         let (batches, tried): (Vec<_>, Vec<_>) =
-            due.filter_map(|it| Some((batch(&it.stripes)?, it))).unzip();
+            wanted.filter_map(|it| Some((batch(&self.due(it))?, it))).unzip();
         let applied = commit(self.collection, batches).await?;
-        tried.iter().zip(applied).filter(|it| !it.1).for_each(|it| self.leave(it.0));
+        tried.into_iter().zip(applied).filter(|it| !it.1).for_each(|it| self.leave(it.0));
         Ok(())
     }
 
@@ -145,13 +158,14 @@ impl Pass<'_> {
     /// date.
     async fn fold_followed(&mut self, groups: &[Group]) -> Result<()> {
         let (collection, table) = (self.collection, &self.collection.table);
-        let due = groups.iter().filter_map(|it| self.due(it));
-        let groups: Vec<_> = due.filter(|it| it.stripes.len() > 1).collect();
+        let groups: Vec<_> =
+            groups.iter().filter(|it| it.stripes.len() > 1 && self.wants(it)).collect();
         let copy_at = |stripe: &Stripe| Some(total_and_copy(&stripe.address())?.1);
         let addresses = groups.iter().flat_map(|it| &it.stripes).filter_map(copy_at).collect();
         let mut copies = read_rows(table, addresses).await;
         let (mut tried, mut folds, mut undelivered) = (Vec::new(), Vec::new(), Stripes::new());
-        for group in &groups {
+        for group in groups {
+            let due = self.due(group);
             let (mut delivered, mut behind, mut has_orphans) = (Vec::new(), Vec::new(), false);
             for stripe in &group.stripes {
                 let copy = copy_at(stripe).and_then(|at| copies.remove(&at)).transpose()?.flatten();
@@ -161,8 +175,9 @@ impl Pass<'_> {
                 has_orphans |= copy.as_ref().is_some_and(|it| is_orphan(&it.state));
                 // One that its total has no room for stays behind until somebody corrects it.
                 let is_unfit = copy.as_ref().is_some_and(|it| it.state.short != 0);
+                let is_due = due.iter().any(|it| it.row.key == stripe.row.key);
                 match copy.filter(|it| it.state == stripe.state) {
-                    _ if stripe.state.is_zero() || is_unfit => {}
+                    _ if stripe.state.is_zero() || is_unfit || !is_due => {}
                     Some(copy) => delivered.push((stripe, copy)),
                     None => behind.push((stripe.address(), stripe.state.clone().into())),
                 }
@@ -235,7 +250,8 @@ fn folding_with_copies(
 /// The batch that deletes stripes which add up to zero.
 fn removal(stripes: &[Stripe]) -> Option<Vec<Operation>> {
     let deletes = stripes.iter().map(|it| Operation::delete_if_unchanged(&it.row));
-    SumsRow::cancel(stripes.iter().map(|it| &it.state)).then(|| deletes.collect())
+    let cancel = !stripes.is_empty() && SumsRow::cancel(stripes.iter().map(|it| &it.state));
+    cancel.then(|| deletes.collect())
 }
 
 /// The batch that moves all sums to the first stripe that has any, if several have.
@@ -287,7 +303,6 @@ impl Stripe {
 }
 
 /// The ordinary stripes of a group or a total, of which it has at least one.
-#[derive(Clone)]
 struct Group {
     name: String,
     stripes: Vec<Stripe>,
