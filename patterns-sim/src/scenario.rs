@@ -16,6 +16,10 @@ pub(crate) const GRACE: Duration = Duration::from_secs(2 * 3600);
 /// How many actions the workers of a run share.
 const ACTIONS: usize = 36;
 
+/// The highest share of commits that may fail. If none is ever answered, a process is right to try
+/// for ever.
+const MOST_FAILING: f64 = 0.95;
+
 /// A pattern that items may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Feature {
@@ -175,9 +179,19 @@ impl Scenario {
     /// So may uploads.
     fn storm(&mut self, rng: &mut Rng) {
         (self.deadline, self.lateness) = (Duration::from_millis(300), millis(rng, &[300, 1000]));
-        self.rates.insert(0, (Some(Call::Commit), Fault::Late, pick(rng, &[0.3, 0.5])));
+        let late = pick(rng, &[0.3_f64, 0.5]).min(MOST_FAILING - self.failing_commits());
+        self.rates.insert(0, (Some(Call::Commit), Fault::Late, late));
         self.rates.push((Some(Call::PutBlob), Fault::Unreachable, pick(rng, &[0.0, 0.7])));
         self.schedule(rng);
+    }
+
+    /// The share of commits that meet a fault.
+    fn failing_commits(&self) -> f64 {
+        let strikes = |(call, fault, _): &&(Option<Call>, Fault, f64)| {
+            call.is_none_or(|it| it == Call::Commit)
+                && !matches!(fault, Fault::BrokenStream | Fault::ShortPage | Fault::EmptyPage)
+        };
+        self.rates.iter().filter(strikes).map(|it| it.2).sum()
     }
 
     /// Bursts lie a grace period apart, so that each meets what has just become old enough to be
@@ -298,4 +312,16 @@ fn rates(rng: &mut Rng) -> Vec<(Option<Call>, Fault, f64)> {
         (factor > 0.0).then_some((call, fault, chance * factor))
     };
     usual.into_iter().filter_map(chosen).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_scenario_lets_some_commits_through() {
+        let failing = |seed| Scenario::new(&mut Rng::with_seed(seed)).failing_commits();
+        let most = (0..100_000).map(failing).fold(0.0, f64::max);
+        assert!((0.9..0.96).contains(&most), "{most}");
+    }
 }
