@@ -86,12 +86,10 @@ async fn covered(entries: Vec<StoredRow>, erasure: &Erasure) -> Result<Vec<Store
     let mut changes = Vec::with_capacity(entries.len());
     for row in &entries {
         let damaged = || Error::new(ErrorKind::Corrupt, format!("entry {:?} has no id", row.key));
-        changes.push((erasure.id().or(text(row, "id")).ok_or_else(damaged)?, stamp(row)?));
+        let id = erasure.id().or(text(row, "id")).ok_or_else(damaged)?;
+        changes.push((id, stamp(row)?, Recorded::of(row)));
     }
-    let mut covered = erasure.covers(&changes).await?;
-    for ((row, &change), is) in entries.iter().zip(&changes).zip(&mut covered) {
-        *is &= !erasure.postpones(change, &Recorded::of(row));
-    }
+    let covered = erasure.covers(&changes).await?;
     Ok(entries.into_iter().zip(covered).filter_map(|(row, is)| is.then_some(row)).collect())
 }
 

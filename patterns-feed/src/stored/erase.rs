@@ -188,14 +188,10 @@ impl<'a> Eraser<'a> {
         emptied.retain(|row| !self.stays(row));
         let mut changes = Vec::new();
         for row in &whole {
-            changes
-                .push((text(&row.properties, "id")?, Identity::of_key(&row.key)?.position.stamp()));
+            let stamp = Identity::of_key(&row.key)?.position.stamp();
+            changes.push((text(&row.properties, "id")?, stamp, Recorded::of(row)));
         }
-        let mut covered = self.erasure.covers(&changes).await?;
-        for ((row, &change), is) in whole.iter().zip(&changes).zip(&mut covered) {
-            *is &= !self.erasure.postpones(change, &Recorded::of(row));
-        }
-        let covered = whole.iter().zip(covered);
+        let covered = whole.iter().zip(self.erasure.covers(&changes).await?);
         Ok(covered.filter_map(|(&row, is)| is.then_some(row)).chain(emptied).collect())
     }
 

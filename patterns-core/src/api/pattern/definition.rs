@@ -96,7 +96,7 @@ pub trait Pattern<E: Entity>: Send + Sync + 'static {
 
     /// Lists the moves and deletes among the [`recorded`](Self::recorded) changes of one encoded
     /// partition, each with its encoded id. Erasing the partition keeps the way through it by these,
-    /// so [`erase`](Self::erase) must leave the moves that it [postpones](Erasure::postpones).
+    /// so [`erase`](Self::erase) must leave the moves that it does not [cover](Erasure::covers).
     fn recorded_ends(
         &self,
         store: &Store,

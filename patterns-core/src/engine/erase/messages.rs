@@ -127,7 +127,7 @@ impl Clearing<'_> {
                         && (about.is_some() || erasure.id.is_none()) =>
                 {
                     let change: Vec<_> = about.iter().map(|(id, at)| (id.as_str(), *at)).collect();
-                    !erasure.covers(&change).await?.contains(&false)
+                    !erasure.extends_to(&change).await?.contains(&false)
                 }
                 _ => return Err(cause.context("a waiting message must be delivered first")),
             };

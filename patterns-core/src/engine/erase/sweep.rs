@@ -41,7 +41,8 @@ impl SweptErasures {
     pub(crate) fn report(&self) -> Report {
         let mut report = Report { removed_rows: self.closed, ..Report::default() };
         let detail = "an erasure of this partition failed, and it has been written to since, so the \
-                      rest was kept, perhaps without its earlier history; if it should still go, call `erase_partition` again";
+                      rest was kept, perhaps without its earlier history; if it should still go, \
+                      call `erase_partition` again";
         for partition in self.given_up.iter().cloned() {
             let at = Address { partition, key: String::new() };
             report.add(Finding::new(Problem::UnfinishedErasure, &at, detail));

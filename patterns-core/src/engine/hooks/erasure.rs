@@ -82,11 +82,25 @@ impl Erasure {
         self.cutoff
     }
 
-    /// Says of each change, given with its entity's encoded id, whether it must be forgotten. The
-    /// others were made after the erasure, or belong to another entity that has had the key.
+    /// Says of each change, given with its entity's encoded id, whether it must be forgotten now. The
+    /// others were made after the erasure, or belong to another entity that has had the key. A move
+    /// that has come since [`recorded_ends`](crate::pattern::Pattern::recorded_ends) was called
+    /// stays until the next call, since nothing else leads to its earlier key yet.
     ///
     /// Ask after reading the changes, and about many at once, since it may read their entities.
-    pub async fn covers(&self, changes: &[(&str, ChangeStamp)]) -> Result<Vec<bool>> {
+    pub async fn covers(&self, changes: &[(&str, ChangeStamp, Recorded)]) -> Result<Vec<bool>> {
+        let Extent::Everything { noted } = &self.extent else {
+            let stamps: Vec<_> = changes.iter().map(|&(id, stamp, _)| (id, stamp)).collect();
+            return self.extends_to(&stamps).await;
+        };
+        let is_due = |(id, stamp, what): &(&str, ChangeStamp, Recorded)| {
+            !matches!(what, Recorded::MovedFrom(..)) || noted.contains(&((*id).to_owned(), *stamp))
+        };
+        Ok(changes.iter().map(is_due).collect())
+    }
+
+    /// Says of each change whether it must be forgotten, now or later.
+    pub(crate) async fn extends_to(&self, changes: &[(&str, ChangeStamp)]) -> Result<Vec<bool>> {
         match &self.extent {
             Extent::Everything { .. } => Ok(vec![true; changes.len()]),
             Extent::Stretch(it) => Ok(changes.iter().map(|&(_, at)| it.contains(at)).collect()),
@@ -97,14 +111,6 @@ impl Erasure {
                 Ok(changes.iter().map(|it| is_early(it) && covered.next() == Some(true)).collect())
             }
         }
-    }
-
-    /// Whether a change must stay until the next call, even if it is [covered](Self::covers). It is
-    /// a move that has come since [`recorded_ends`](crate::pattern::Pattern::recorded_ends) was
-    /// called, and nothing else leads to its earlier key yet.
-    pub fn postpones(&self, (id, stamp): (&str, ChangeStamp), what: &Recorded) -> bool {
-        let Extent::Everything { noted } = &self.extent else { return false };
-        matches!(what, Recorded::MovedFrom(..)) && !noted.contains(&(id.to_owned(), stamp))
     }
 
     async fn covers_by_heads(&self, changes: &[(&str, ChangeStamp)]) -> Result<Vec<bool>> {
