@@ -1,7 +1,7 @@
 //! A write is refused a unique value only if it wants that while another entity has it.
 
 use futures::FutureExt;
-use table_patterns::{Collection, ErrorKind, Store};
+use table_patterns::{Collection, ErrorKind, Index, Store};
 
 use crate::{
     link::{Fate, Link},
@@ -13,6 +13,8 @@ on_every_backend!(
     a_value_that_is_no_longer_wanted_refuses_no_write,
     a_removal_is_not_refused_for_the_write_behind_it,
     a_holder_that_one_write_has_met_refuses_no_other_unchecked,
+    a_transaction_is_refused_no_value_that_was_taken_as_it_lost_an_entity,
+    a_transaction_is_refused_a_value_that_is_held,
 );
 
 /// Calls `write` with item `id` on shelf `a`, whose code and text are its id. A rival clears its
@@ -86,4 +88,82 @@ async fn a_removal_is_not_refused_for_the_write_behind_it(store: Store) {
         assert!(restored.err().is_none_or(|it| it.kind() == ErrorKind::UniqueViolation));
     })
     .await;
+}
+
+/// Items whose codes are unique in the table or on each shelf, and notes in a table of their own.
+async fn shop(store: &Store, is_global: bool) -> (Collection<Item>, Collection<Note>) {
+    let mut items = store.collection(if is_global { "global" } else { "local" });
+    let code = |it: &Item| it.code.clone();
+    match is_global {
+        true => drop(items.add(Index::global_sparse("code", code).unique())),
+        false => drop(items.add(Index::local_sparse("code", code).unique())),
+    }
+    (items.open().await.unwrap(), plain(store).await)
+}
+
+/// Where a transaction's other entity is: on the same shelf, on another, or in another table.
+const COMPANIONS: [Option<&str>; 3] = [Some("a"), Some("b"), None];
+
+/// Gives item `id` on shelf `a` its id as a code, and also needs its companion to exist.
+async fn claim(
+    store: &Store,
+    (items, notes): &(Collection<Item>, Collection<Note>),
+    (id, companion): (u32, Option<&str>),
+) -> table_patterns::Error {
+    let both = match companion {
+        Some(shelf) => store.transaction().update(items, (shelf, id + 1), |it| it.amount += 1),
+        None => store.transaction().update(notes, ("a", id), |_| ()),
+    };
+    let both = both.update(items, ("a", id), move |it| it.code = Some(id.to_string()));
+    both.commit().await.map(drop).unwrap_err()
+}
+
+async fn stock((items, notes): &(Collection<Item>, Collection<Note>), id: u32) {
+    let all = [item("a", id), item("a", id + 1), item("b", id + 1)];
+    items.insert_many(all).await.into_result().unwrap();
+    notes.insert(&Note { shelf: "a".into(), id }).await.unwrap();
+}
+
+async fn a_transaction_is_refused_no_value_that_was_taken_as_it_lost_an_entity(store: Store) {
+    let (link, mut ids) = (Link::to(store), (0..).step_by(10));
+    for is_global in [false, true] {
+        link.heal();
+        let store = link.store();
+        let (ours, theirs) = (shop(&store, is_global).await, shop(&link.direct, is_global).await);
+        for (companion, id) in COMPANIONS.into_iter().zip(&mut ids) {
+            link.heal();
+            stock(&ours, id).await;
+            let (items, notes) = theirs.clone();
+            let rival = async move {
+                match companion {
+                    Some(shelf) => drop(items.remove((shelf, id + 1)).await.unwrap()),
+                    None => drop(notes.remove(("a", id)).await.unwrap()),
+                }
+                items.insert(&coded("a", id + 2, &id.to_string())).await.unwrap();
+            };
+            // After the transaction's reads, and before its first write.
+            let rival = rival.boxed().shared();
+            link.rule(move |request| match request.batch {
+                [] => Fate::Passes,
+                _ => Fate::Follows(rival.clone().boxed()),
+            });
+            let error = claim(&store, &ours, (id, companion)).await;
+            assert_eq!(error.kind(), ErrorKind::NotFound, "{is_global}, {companion:?}: {error}");
+        }
+        assert_sound(&ours.0).await;
+    }
+}
+
+async fn a_transaction_is_refused_a_value_that_is_held(store: Store) {
+    let mut ids = (0..).step_by(10);
+    for is_global in [false, true] {
+        let shop = shop(&store, is_global).await;
+        for (companion, id) in COMPANIONS.into_iter().zip(&mut ids) {
+            stock(&shop, id).await;
+            shop.0.insert(&coded("a", id + 2, &id.to_string())).await.unwrap();
+            let error = claim(&store, &shop, (id, companion)).await;
+            assert_eq!((error.kind(), error.operation()), (ErrorKind::UniqueViolation, Some(1)));
+        }
+        assert_sound(&shop.0).await;
+    }
 }

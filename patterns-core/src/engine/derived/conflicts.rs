@@ -24,9 +24,7 @@ pub(crate) struct Target {
     pub(crate) collection: Arc<CollectionState>,
     pub(crate) catalog: Arc<CatalogSnapshot>,
     pub(crate) key: EntityKey,
-    /// The ETag of the state that the change was planned on, if there is a head.
-    pub(crate) etag: Option<ETag>,
-    /// That state was not read, but taken from the caller.
+    /// The state that the change was planned on was not read, but taken from the caller.
     pub(crate) is_assumed: bool,
     /// No other write waits for the requests about it.
     pub(crate) is_alone: bool,
@@ -58,8 +56,6 @@ pub(crate) enum Obstacle {
     EndedHolder(EntityKey, Arc<StoredEntity>),
     /// The entity that the row names is slow to read or fence, and other writes are waiting.
     SlowHolder,
-    /// Another entity has the value, but the plan rests on this one, which has changed since.
-    Stale(EntityKey),
     /// The entity that the row names is part of a transaction, which a fence would not stop.
     Intent(EntityKey, Intent),
     Failure(Error),
@@ -118,29 +114,11 @@ async fn judge(table: &Table, target: &Target, row: &StoredRow) -> Result<Option
             Some(Obstacle::Holder(_) | Obstacle::EndedHolder(..)) if !target.is_wanted => {
                 return Ok(None);
             }
-            Some(holder @ Obstacle::Holder(_)) => {
-                return Err(stale_party(table, target).await?.unwrap_or(holder));
-            }
             Some(obstacle) => return Err(obstacle),
             None => {}
         }
     }
     Ok(Some(row.etag.clone()))
-}
-
-/// A write must not be refused because its plan is out of date. Its entity may no longer want the
-/// value, or the one that was to pass the value on may no longer have it.
-async fn stale_party(table: &Table, target: &Target) -> Result<Option<Obstacle>> {
-    let giver = target.giver.as_ref().map(|giver| (&giver.key, &giver.etag));
-    // An assumed state is read before any refusal.
-    let own = (!target.is_assumed).then_some((&target.key, &target.etag));
-    for (key, planned) in giver.into_iter().chain(own) {
-        let now = target.collection.read_header(table, key).await?.map(|(etag, _)| etag);
-        if now != *planned {
-            return Ok(Some(Obstacle::Stale(key.clone())));
-        }
-    }
-    Ok(None)
 }
 
 /// Makes sure that `other`, which a unique row names, has no right to it, or says what prevents that.

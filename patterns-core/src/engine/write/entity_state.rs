@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
-use super::request::{Expect, Write};
+use super::{
+    holders::{Round, Unchanged},
+    request::{Expect, Write},
+};
 use crate::{
     engine::{
         blobs::{Uploaded, Uploads},
@@ -30,6 +33,7 @@ pub(super) struct EntityState {
     pub(super) sets: Vec<SetId>,
     stored: Option<Arc<StoredEntity>>,
     trust: Trust,
+    unchanged: Unchanged,
     /// No read of it began before this.
     asked_at: DateTime<Utc>,
     is_contended: bool,
@@ -51,7 +55,8 @@ enum Trust {
 
 /// Something that a phase has found out, or done, for one entity.
 pub(super) enum Event {
-    Read(Option<Arc<StoredEntity>>),
+    /// By a read that began in this round.
+    Read(Option<Arc<StoredEntity>>, Round),
     /// Its assumed state is not enough.
     MustRead,
     Uploaded(Uploaded),
@@ -100,7 +105,7 @@ impl EntityState {
             _ => (None, Trust::Unknown),
         };
         let (collection, key) = (first.collection.clone(), first.key.clone());
-        let (is_contended, tasks, rows, uploads) = Default::default();
+        let (unchanged, is_contended, tasks, rows, uploads) = Default::default();
         Self {
             asked_at: collection.table.store().now(),
             collection,
@@ -109,6 +114,7 @@ impl EntityState {
             sets,
             stored,
             trust,
+            unchanged,
             is_contended,
             tasks,
             rows,
@@ -132,6 +138,10 @@ impl EntityState {
 
     pub(super) fn etag(&self) -> Option<&ETag> {
         self.stored.as_ref().map(|stored| &stored.etag)
+    }
+
+    pub(super) fn unchanged(&self) -> Unchanged {
+        self.unchanged
     }
 
     pub(super) fn needs_read(&self) -> bool {
@@ -182,7 +192,11 @@ impl EntityState {
     /// Takes note of an event. What it means for the entity's sets is the group's business.
     pub(super) fn note(&mut self, event: Event) {
         match event {
-            Event::Read(stored) => {
+            Event::Read(stored, round) => {
+                self.unchanged.until = round;
+                if !StoredEntity::is_same(stored.as_deref(), self.stored.as_deref()) {
+                    self.unchanged.since = round;
+                }
                 if stored.as_ref().map(|stored| &stored.etag) != self.etag() {
                     self.rows.entity_changed();
                 }
@@ -220,10 +234,10 @@ impl EntityState {
             (Trust::Unknown, RowMemory::default(), Uploads::default());
     }
 
-    /// Its batch has committed. The new ETag is not known after a lost reply.
+    /// Its batch has committed in this round. The new ETag is not known after a lost reply.
     pub(super) fn committed(
         &mut self,
-        etag: Option<ETag>,
+        (etag, round): (Option<ETag>, Round),
         (header, properties): (Header, Properties),
         rows: RowChanges,
     ) -> Cleanup {
@@ -232,6 +246,7 @@ impl EntityState {
         let cleanup =
             Cleanup { operations: self.rows.settle(rows), blobs: dropped, mends: Vec::new() };
         self.rows.entity_changed();
+        self.unchanged = Unchanged::at(round + 1);
         self.trust = if etag.is_some() { Trust::Read } else { Trust::Unknown };
         self.stored = etag.map(|etag| {
             Arc::new(StoredEntity { etag, header, content: Ok(properties), outdated: None })

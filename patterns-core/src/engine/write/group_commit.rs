@@ -82,6 +82,7 @@ impl GroupCommit {
     }
 
     pub(super) async fn read(&mut self) {
+        self.group.begin_round();
         let removals = self.group.take_removals();
         if !removals.is_empty() {
             let task = remove_ended(self.group.table(), removals, commit_apart);

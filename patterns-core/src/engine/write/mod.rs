@@ -27,6 +27,7 @@ mod entity_turns;
 mod follow_up;
 mod group;
 mod group_commit;
+mod holders;
 mod outcomes;
 mod plan;
 mod prepare;

@@ -127,7 +127,6 @@ fn subjects(
                 collection: entity.collection.clone(),
                 catalog: plan.catalog.clone(),
                 key: entity.key.clone(),
-                etag: entity.etag().cloned(),
                 is_assumed: entity.is_assumed(),
                 is_alone: group.is_marked_alone(id) || group.pending().len() == 1,
                 address: address.clone(),

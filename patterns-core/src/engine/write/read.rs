@@ -17,6 +17,7 @@ use crate::{
 /// number of bytes. Each that has offloaded values or an intent gets a task that deals with them.
 pub(super) async fn read_entities(group: &Group, bytes: u64) -> (Events, Vec<Task>) {
     let (mut events, mut downloads) = (Events::new(), Vec::new());
+    let round = group.round();
     for (collection_id, collection) in group.collections().enumerate() {
         let is_due = |it: &EntityState| {
             it.collection_id == collection_id && it.needs_read() && !it.is_busy()
@@ -50,7 +51,7 @@ pub(super) async fn read_entities(group: &Group, bytes: u64) -> (Events, Vec<Tas
                         };
                         Box::pin(read_settled(&collection, &table, &key, intent)).await
                     };
-                    (id, stored.await.map_or_else(Event::Failed, Event::Read))
+                    (id, stored.await.map_or_else(Event::Failed, |it| Event::Read(it, round)))
                 };
                 if is_slow {
                     downloads.push(Task::new(vec![id], async { vec![assembly.await] }));

@@ -15,6 +15,7 @@ use crate::{
         write::{
             group::Group,
             group_commit::{FRUITLESS_ROUNDS, GroupCommit, Sharing},
+            holders::Unchanged,
             outcomes::Fate,
             plan::{Batch, Commit, Plan, plan_together},
             request::{Awaited, Write, WriteSet, Written, runtime_stopped},
@@ -167,9 +168,16 @@ impl Coordinator {
 
     /// All tables share one commit's id and time, by which a trail shows what belongs together.
     async fn read_and_plan(&mut self) -> Vec<Plan> {
+        // To be refused a unique value rests on every share, not only on the one that wants it.
+        if self.tables.iter().any(|table| !table.group().holders().is_empty()) {
+            self.tables.iter_mut().for_each(GroupCommit::assume_nothing);
+        }
         join_all(self.tables.iter_mut().map(GroupCommit::read)).await;
+        let groups = self.tables.iter().map(GroupCommit::group);
+        let entities = groups.clone().flat_map(Group::wanted);
+        let unchanged = Unchanged::of_all(entities.map(|(_, entity)| entity.unchanged()));
         let commit = Commit::new(&self.store);
-        self.tables.iter().map(|table| plan_together(table.group(), commit)).collect()
+        groups.map(|group| plan_together(group, commit, unchanged)).collect()
     }
 
     /// Acts on the plans, and gives each table's batches if every share has one.

@@ -11,6 +11,7 @@ use crate::{
         write::{
             ended::Removal,
             entity_state::{EntityId, Event, Events, SetId},
+            holders::Holder,
             request::{Expect, Write},
         },
     },
@@ -18,6 +19,10 @@ use crate::{
 };
 
 impl Group {
+    pub(in crate::engine::write) fn begin_round(&mut self) {
+        self.round += 1;
+    }
+
     pub(in crate::engine::write) fn use_catalogs(
         &mut self,
         catalogs: Vec<(usize, Result<Arc<CatalogSnapshot>>)>,
@@ -63,26 +68,38 @@ impl Group {
             Obstacle::SlowHolder => drop(self.marked_alone.insert(id)),
             // Whoever met it has settled it, so the next round gets past.
             Obstacle::Intent(..) => {}
-            Obstacle::Stale(key) => {
-                self.beside(id, &key)
-                    .into_iter()
-                    .for_each(|at| self.entities[at].note(Event::MustRead));
-            }
             Obstacle::Race(error) => self.setback = Some(error),
             Obstacle::Failure(error) => self.fail_at(set, id, &error),
             Obstacle::EndedHolder(holder, stored) => {
                 self.remove_first((id, set), holder, Expect::Ended(stored));
             }
-            Obstacle::Holder(holder) => {
-                let in_group = self.beside(id, &holder);
-                let writers = in_group.into_iter().flat_map(|at| &self.entities[at].sets);
-                let first = writers.copied().find(|writer| self.pending.contains_key(writer));
-                if !self.defer_violation(set, in_group) {
-                    self.fail_at(set, id, &self.violation(id, &address, &holder));
-                }
-                self.holders.insert(address, (holder, first.unwrap_or(SetId::MAX)));
-            }
+            Obstacle::Holder(holder) => self.met_holder((id, set), address, holder),
         }
+    }
+
+    /// Has a set's entities read again, so that its next plan can tell whether to refuse it.
+    fn met_holder(&mut self, (id, set): (EntityId, SetId), row: Address, key: EntityKey) {
+        let Some(own) = self.pending.get(&set).map(|it| it.entities.clone()) else { return };
+        let holder = self.beside(id, &key);
+        let writers = |at: &EntityId| {
+            self.entities[*at].sets.iter().copied().filter(|it| self.pending.contains_key(it))
+        };
+        let first_writer = match holder.iter().flat_map(writers).next() {
+            // The shares commit as one, so the holder is as much this set's as any other's.
+            Some(_) if self.is_one_transaction => 0,
+            first => first.unwrap_or(SetId::MAX),
+        };
+        match own.iter().chain(&holder).flat_map(writers).filter(|it| *it < set).max() {
+            Some(earlier) => {
+                self.pending.entry(set).and_modify(|pending| pending.after = Some(earlier));
+            }
+            None => own.iter().for_each(|&at| self.entities[at].note(Event::MustRead)),
+        }
+        // A task in the background is of an earlier round, but its entity has not been read since.
+        let entity = &self.entities[id];
+        let seen_after = if entity.is_busy() { entity.unchanged().until } else { self.round };
+        let seen_before = self.round + 1;
+        self.holders.insert(row, Holder { key, first_writer, seen_after, seen_before });
     }
 
     /// Has an entity that has ended removed before the next round, for one that is `waiting`.
@@ -110,30 +127,5 @@ impl Group {
     fn beside(&self, id: EntityId, key: &EntityKey) -> Option<EntityId> {
         let collection = self.entities[id].collection_id;
         self.entities.iter().position(|it| it.collection_id == collection && it.key == *key)
-    }
-
-    /// Has a set planned again if its claim to a value rests on something uncertain: an earlier set
-    /// that writes the holder or one of its own entities, or a state that was only assumed.
-    fn defer_violation(&mut self, set: SetId, holder: Option<EntityId>) -> bool {
-        let Some(own) = self.pending.get(&set).map(|it| it.entities.clone()) else { return false };
-        // The plan had a holder that commits with the set as not holding the value, so that has changed.
-        if let Some(holder) =
-            holder.filter(|holder| self.is_one_transaction || own.contains(holder))
-        {
-            self.entities[holder].note(Event::MustRead);
-            return true;
-        }
-        let writers = own.iter().chain(&holder).flat_map(|&at| &self.entities[at].sets).copied();
-        if let Some(earlier) = writers.filter(|it| *it < set && self.pending.contains_key(it)).max()
-        {
-            self.pending.entry(set).and_modify(|pending| pending.after = Some(earlier));
-            return true;
-        }
-        for &at in &own {
-            if self.entities[at].is_assumed() {
-                self.entities[at].note(Event::MustRead);
-            }
-        }
-        own.iter().any(|&at| self.entities[at].needs_read())
     }
 }

@@ -92,7 +92,7 @@ impl Group {
             let (posts, EntityPlan { edit, layout, rows, .. }) = (plan.posts(), *plan);
             let (entity, version) = (&mut self.entities[id], Version::of(&layout.header));
             let after = (layout.header, edit.properties().cloned().unwrap_or_default());
-            let mut cleanup = entity.committed(heads.remove(&id), after, rows);
+            let mut cleanup = entity.committed((heads.remove(&id), self.round), after, rows);
             // Until then the head points to them, and a sweep deletes them later.
             cleanup.blobs.retain(|_| !is_unfinished);
             let awaits =

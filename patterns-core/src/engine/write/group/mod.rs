@@ -15,6 +15,7 @@ use super::{
     ended::Removal,
     entity_state::{EntityId, EntityState, SetId},
     follow_up::{Awaits, FollowUp, FollowUps},
+    holders::{Holders, Round, Unchanged},
     request::{Outcome, WriteSet},
 };
 use crate::{
@@ -37,8 +38,8 @@ pub(super) struct Group {
     entities: Vec<EntityState>,
     /// Each collection, and its catalog for this round.
     collections: Vec<(Arc<CollectionState>, Option<Arc<CatalogSnapshot>>)>,
-    /// The holders of unique rows that were met, each with the first set that writes it.
-    holders: BTreeMap<Address, (EntityKey, SetId)>,
+    round: Round,
+    holders: Holders,
     /// Set once a batch was refused over an index row. The next such refusal checks all of the
     /// batch's unique rows, to save a round for each, and the other rows are simply overwritten.
     check_all_unique_rows: bool,
@@ -116,6 +117,7 @@ impl Group {
             pending: sets.into_iter().zip(placed).map(pending).enumerate().collect(),
             entities,
             collections,
+            round: 0,
             holders,
             check_all_unique_rows,
             marked_alone,
@@ -168,9 +170,17 @@ impl Group {
         self.collection(entity.collection_id).map(|(_, catalog)| catalog)
     }
 
-    /// The entity that is known to hold a unique row when this set has its turn.
-    pub(super) fn holder(&self, address: &Address, set: SetId) -> Option<&EntityKey> {
-        self.holders.get(address).filter(|(_, until)| set < *until).map(|(holder, _)| holder)
+    pub(super) fn round(&self) -> Round {
+        self.round
+    }
+
+    pub(super) fn holders(&self) -> &Holders {
+        &self.holders
+    }
+
+    /// The rounds in which none of these entities has changed.
+    pub(super) fn unchanged(&self, ids: impl IntoIterator<Item = EntityId>) -> Unchanged {
+        Unchanged::of_all(ids.into_iter().map(|id| self.entities[id].unchanged()))
     }
 
     pub(super) fn checks_all_unique_rows(&self) -> bool {

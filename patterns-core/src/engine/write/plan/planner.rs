@@ -32,7 +32,7 @@ pub(in crate::engine::write) struct Plan {
     pub(in crate::engine::write) batches: Vec<Batch>,
     /// Sets that failed or changed nothing, on states that were read.
     pub(in crate::engine::write) answers: Vec<(SetId, Result<Vec<Step>>)>,
-    /// Entities whose assumed state an answer would have rested on.
+    /// Entities that must be read before an answer can rest on them.
     pub(in crate::engine::write) unread: Vec<EntityId>,
 }
 
@@ -129,8 +129,18 @@ impl<'a> Planner<'a> {
             Ok((steps, Some(addition))) => (steps, addition),
             unwritten => return self.answer(set, pending, home, unwritten.map(|(steps, _)| steps)),
         };
-        if let Some((id, error)) = known_violation(group, (set, pending), &addition) {
-            return self.answer(set, pending, home, Err(pending.place(error, id)));
+        let unchanged = group.unchanged(pending.entities.iter().copied());
+        match known_violation(group, (set, &addition.entities), unchanged) {
+            None => {}
+            // It rests on an earlier set, which will commit only after the holder was seen.
+            Some(_) if home.is_some() => return Err(Later),
+            Some((holder, error)) if holder.is_confirmed(unchanged) => {
+                return self.answer(set, pending, None, Err(error));
+            }
+            Some(_) => {
+                self.plan.unread.extend(&pending.entities);
+                return Err(Later);
+            }
         }
         if self.claims.holds_back(&addition, home.map(|home| &self.plan.batches[home])) {
             return Err(Later);

@@ -6,27 +6,38 @@ use super::{
     batch::Addition,
     edit::Commit,
     planner::{Plan, Planner},
-    unique::hand_over,
+    unique::{hand_over, known_violation},
 };
 use crate::{
-    engine::write::{entity_state::SetId, group::Group},
+    engine::write::{entity_state::SetId, group::Group, holders::Unchanged},
     model::{Error, Result},
 };
 
 /// Gives a batch for each set, or else the failure of one, or the entities to read first.
-pub(in crate::engine::write) fn plan_together(group: &Group, commit: Commit) -> Plan {
+/// `unchanged` is about the transaction's entities in all its tables.
+pub(in crate::engine::write) fn plan_together(
+    group: &Group,
+    commit: Commit,
+    unchanged: Unchanged,
+) -> Plan {
     if group.wanted().any(|(_, entity)| entity.needs_read()) {
         return Plan::default();
     }
     let mut planner = Planner::new(group, Commit { is_across: true, ..commit });
-    let Err((set, error)) = place_all(&mut planner, group) else { return planner.into_plan() };
+    let Err((set, error)) = place_all(&mut planner, group, unchanged) else {
+        return planner.into_plan();
+    };
     let assumed = group.wanted().filter(|(_, entity)| planner.is_in_doubt(entity));
     let unread: Vec<_> = assumed.map(|(id, _)| id).collect();
     let answers = unread.is_empty().then_some((set, Err(error))).into_iter().collect();
     Plan { batches: Vec::new(), answers, unread }
 }
 
-fn place_all<'a>(planner: &mut Planner<'a>, group: &'a Group) -> Result<(), (SetId, Error)> {
+fn place_all<'a>(
+    planner: &mut Planner<'a>,
+    group: &'a Group,
+    unchanged: Unchanged,
+) -> Result<(), (SetId, Error)> {
     let (mut shares, mut plans) = (Vec::new(), BTreeMap::new());
     for (&set, pending) in group.pending() {
         let (steps, addition) = planner.apply(set, pending, None).map_err(|error| (set, error))?;
@@ -40,6 +51,10 @@ fn place_all<'a>(planner: &mut Planner<'a>, group: &'a Group) -> Result<(), (Set
     })?;
     for (set, pending, steps, messages) in shares {
         let entities = pending.entities.iter().filter_map(|id| plans.remove_entry(id)).collect();
+        let violation = known_violation(group, (set, &entities), unchanged);
+        if let Some((_, error)) = violation.filter(|(holder, _)| holder.is_confirmed(unchanged)) {
+            return Err((set, error));
+        }
         let batch = planner.place_alone((set, pending), steps, Addition { entities, messages });
         // Its share is stored in an outbox, and must be announced like one.
         batch

@@ -12,6 +12,7 @@ use crate::{
         write::{
             entity_state::{EntityId, SetId},
             group::{Group, PendingSet},
+            holders::{Holder, Unchanged},
             request::{Action, Write},
         },
     },
@@ -81,20 +82,18 @@ impl<'a> UniqueClaims<'a> {
     }
 }
 
-/// Spares all but the first claimant of a held value a round and requests of their own. Not so
-/// a closure, which may have run on a state that was gone before the holder was seen.
-pub(super) fn known_violation(
-    group: &Group,
-    (set, pending): (SetId, &PendingSet),
-    addition: &Addition,
-) -> Option<(EntityId, Error)> {
-    if pending.set.writes.iter().any(|it| matches!(it.action, Action::Apply(_))) {
-        return None;
-    }
-    addition.entities.iter().find_map(|(&id, plan)| {
-        let mut taken = plan.new.unique_rows().filter(|it| !plan.old.rows.contains_key(it));
-        taken.find_map(|address| {
-            Some((id, group.violation(id, address, group.holder(address, set)?)))
+/// The first value that these plans of a set want and that another entity was seen to have. That
+/// spares all but the first claimant of a value a round and requests of their own.
+pub(super) fn known_violation<'a>(
+    group: &'a Group,
+    (set, plans): (SetId, &BTreeMap<EntityId, Box<EntityPlan>>),
+    entities: Unchanged,
+) -> Option<(&'a Holder, Error)> {
+    plans.iter().find_map(|(&id, plan)| {
+        let mut wanted = plan.rows.iter().filter(|(_, change)| change.is_unique);
+        wanted.find_map(|(row, _)| {
+            let holder = group.holders().of(row, set, entities)?;
+            Some((holder, group.pending()[&set].place(group.violation(id, row, &holder.key), id)))
         })
     })
 }
