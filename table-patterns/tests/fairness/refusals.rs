@@ -1,5 +1,7 @@
 //! A write is refused a unique value only if it wants that while another entity has it.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use table_patterns::{Collection, ErrorKind, Index, Store};
 
@@ -15,6 +17,8 @@ on_every_backend!(
     a_holder_that_one_write_has_met_refuses_no_other_unchecked,
     a_transaction_is_refused_no_value_that_was_taken_as_it_lost_an_entity,
     a_transaction_is_refused_a_value_that_is_held,
+    a_transaction_is_refused_no_value_by_entities_that_it_read_apart,
+    a_transaction_and_its_preview_are_refused_a_value_that_it_keeps_elsewhere,
 );
 
 /// Calls `write` with item `id` on shelf `a`, whose code and text are its id. A rival clears its
@@ -110,11 +114,12 @@ async fn claim(
     (items, notes): &(Collection<Item>, Collection<Note>),
     (id, companion): (u32, Option<&str>),
 ) -> table_patterns::Error {
-    let both = match companion {
-        Some(shelf) => store.transaction().update(items, (shelf, id + 1), |it| it.amount += 1),
-        None => store.transaction().update(notes, ("a", id), |_| ()),
+    let mut both = store.transaction();
+    match companion {
+        Some(shelf) => both.update(items, (shelf, id + 1), |it| it.amount += 1),
+        None => both.update(notes, ("a", id), |_| ()),
     };
-    let both = both.update(items, ("a", id), move |it| it.code = Some(id.to_string()));
+    both.update(items, ("a", id), move |it| it.code = Some(id.to_string()));
     both.commit().await.map(drop).unwrap_err()
 }
 
@@ -165,5 +170,40 @@ async fn a_transaction_is_refused_a_value_that_is_held(store: Store) {
             assert_eq!((error.kind(), error.operation()), (ErrorKind::UniqueViolation, Some(1)));
         }
         assert_sound(&shop.0).await;
+    }
+}
+
+async fn a_transaction_is_refused_no_value_by_entities_that_it_read_apart(store: Store) {
+    let link = Link::to(store);
+    let (store, (rival, _)) = (link.store(), with_codes(&link.direct).await);
+    let (items, _) = with_codes(&store).await;
+    items.insert_many([item("a", 1), item("b", 2)]).await.into_result().unwrap();
+    let between_the_reads = async move {
+        // Lets the read of the other shelf go first.
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        rival.remove(("a", 1)).await.unwrap();
+        rival.upsert(&coded("b", 2, "x")).await.unwrap();
+    };
+    let mut between_the_reads = Some(between_the_reads.boxed());
+    link.rule(move |request| {
+        let rival = between_the_reads.take_if(|_| request.partition == "b");
+        rival.map_or(Fate::Passes, Fate::Follows)
+    });
+    let mut both = store.transaction();
+    both.update(&items, ("a", 1), |it| it.code = Some("x".into()));
+    both.update(&items, ("b", 2), |it| it.amount += 1);
+    assert_eq!(both.commit().await.unwrap_err().kind(), ErrorKind::NotFound);
+}
+
+async fn a_transaction_and_its_preview_are_refused_a_value_that_it_keeps_elsewhere(store: Store) {
+    let (items, _) = with_codes(&store).await;
+    let all = [item("a", 1), coded("a", 2, "a"), coded("b", 2, "b")];
+    items.insert_many(all).await.into_result().unwrap();
+    for shelf in ["a", "b"] {
+        let mut both = store.transaction();
+        both.update(&items, ("a", 1), |it| it.code = Some(shelf.into()));
+        both.update(&items, (shelf, 2), |it| it.amount += 1);
+        assert_eq!(both.preview().await.unwrap_err().kind(), ErrorKind::UniqueViolation);
+        assert_eq!(both.commit().await.unwrap_err().kind(), ErrorKind::UniqueViolation);
     }
 }

@@ -192,17 +192,6 @@ impl EntityState {
     /// Takes note of an event. What it means for the entity's sets is the group's business.
     pub(super) fn note(&mut self, event: Event) {
         match event {
-            Event::Read(stored, round) => {
-                self.unchanged.until = round;
-                if !StoredEntity::is_same(stored.as_deref(), self.stored.as_deref()) {
-                    self.unchanged.since = round;
-                }
-                if stored.as_ref().map(|stored| &stored.etag) != self.etag() {
-                    self.rows.entity_changed();
-                }
-                stored.iter().for_each(|stored| self.uploads.forget_revoked(&stored.header));
-                (self.stored, self.trust) = (stored, Trust::Read);
-            }
             Event::MustRead => {
                 (self.trust, self.asked_at) = (Trust::Unknown, self.collection.table.store().now());
             }
@@ -211,8 +200,22 @@ impl EntityState {
             Event::Marked(address, mark) => self.rows.marked(address, mark),
             Event::TaskStarted => self.tasks += 1,
             Event::TaskEnded => self.tasks -= 1,
-            Event::Blocked(..) | Event::Failed(_) | Event::SetFailed(..) => {}
+            Event::Read(..) | Event::Blocked(..) | Event::Failed(_) | Event::SetFailed(..) => {}
         }
+    }
+
+    /// A read that `began` in one round has given this in the present one.
+    pub(super) fn read(&mut self, stored: Option<Arc<StoredEntity>>, began: Round, now: Round) {
+        self.unchanged.until = began;
+        if stored.as_ref().map(|stored| &stored.etag) != self.etag() {
+            self.rows.entity_changed();
+            if !StoredEntity::is_same(stored.as_deref(), self.stored.as_deref()) {
+                // A read in the background may have ended after this round met a holder.
+                self.unchanged.since = now + usize::from(self.is_busy());
+            }
+        }
+        stored.iter().for_each(|stored| self.uploads.forget_revoked(&stored.header));
+        (self.stored, self.trust) = (stored, Trust::Read);
     }
 
     /// Its batch was refused, over this entity if `is_blamed`.

@@ -31,6 +31,11 @@ use crate::{
 /// How many rounds in a row may only find things out before that counts as a setback.
 pub(super) const FRUITLESS_ROUNDS: usize = 8;
 
+/// The setback after that many.
+pub(super) fn too_slow() -> Error {
+    Error::new(ErrorKind::Unavailable, "the store was too slow")
+}
+
 /// Whose writes are in a group.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Sharing {
@@ -244,7 +249,7 @@ impl GroupCommit {
             waits = !has_work && !self.background.is_empty();
             fruitless += usize::from(!waits);
         }
-        Ok(Some(Error::new(ErrorKind::Unavailable, "the store was too slow")))
+        Ok(Some(too_slow()))
     }
 
     /// Takes in what ended tasks have found. If it `waits` for one, a caller who goes ends the wait

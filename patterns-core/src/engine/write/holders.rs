@@ -23,6 +23,11 @@ impl Unchanged {
         Self { since: round, until: round }
     }
 
+    /// Whether the entities were as known at one instant, although they were read apart.
+    pub(super) fn is_simultaneous(self) -> bool {
+        self.since < self.until
+    }
+
     /// The rounds in which none of them has changed.
     pub(super) fn of_all(each: impl IntoIterator<Item = Self>) -> Self {
         let both =

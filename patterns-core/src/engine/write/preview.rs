@@ -5,7 +5,7 @@ use std::fmt;
 use super::{
     across::{Coordinator, Shares, spans_partitions},
     group::Group,
-    group_commit::{GroupCommit, Sharing},
+    group_commit::{FRUITLESS_ROUNDS, GroupCommit, Sharing, too_slow},
     plan::Batch,
     request::{Write, WriteSet},
 };
@@ -66,13 +66,18 @@ pub(crate) async fn preview(writes: Vec<Write>) -> Result<Vec<PlannedRow>> {
     }
     let (set, awaited) = WriteSet::new(writes, false);
     let mut planning = GroupCommit::new(&table, vec![set], Sharing::OneCaller);
-    planning.assume_nothing();
-    let (mut plan, group) = (planning.read_and_plan().await, planning.group());
-    if group.pending().is_empty() {
-        awaited.outcome().await?;
+    for _ in 0..FRUITLESS_ROUNDS {
+        planning.assume_nothing();
+        let (mut plan, group) = (planning.read_and_plan().await, planning.group());
+        if group.pending().is_empty() {
+            return awaited.outcome().await.map(|_| Vec::new());
+        }
+        if plan.unread.is_empty() {
+            plan.answers.pop().map(|(_, answer)| answer).transpose()?;
+            return plan.batches.pop().map_or(Ok(Vec::new()), |batch| rows_of(group, &batch));
+        }
     }
-    plan.answers.pop().map(|(_, answer)| answer).transpose()?;
-    plan.batches.pop().map_or(Ok(Vec::new()), |batch| rows_of(group, &batch))
+    Err(too_slow())
 }
 
 fn rows_across(batches: Vec<(&Group, &Batch)>, shares: Shares<'_>) -> Result<Vec<PlannedRow>> {

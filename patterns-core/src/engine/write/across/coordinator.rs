@@ -14,14 +14,14 @@ use crate::{
         intents::note_other_tables,
         write::{
             group::Group,
-            group_commit::{FRUITLESS_ROUNDS, GroupCommit, Sharing},
+            group_commit::{FRUITLESS_ROUNDS, GroupCommit, Sharing, too_slow},
             holders::Unchanged,
             outcomes::Fate,
             plan::{Batch, Commit, Plan, plan_together},
             request::{Awaited, Write, WriteSet, Written, runtime_stopped},
         },
     },
-    model::{Error, ErrorKind, Result},
+    model::{Error, Result},
 };
 
 /// Whether writes are to more than one partition.
@@ -126,7 +126,7 @@ impl Coordinator {
                     return Ok(Attempt::Again(this, setback));
                 }
             }
-            Ok(Attempt::Again(this, Error::new(ErrorKind::Unavailable, "the store was too slow")))
+            Ok(Attempt::Again(this, too_slow()))
         });
         let gave_up =
             attempts.await.map_err(|error| error.without_operation().context("a transaction"));
@@ -168,9 +168,8 @@ impl Coordinator {
 
     /// All tables share one commit's id and time, by which a trail shows what belongs together.
     async fn read_and_plan(&mut self) -> Vec<Plan> {
-        // To be refused a unique value rests on every share, not only on the one that wants it.
         if self.tables.iter().any(|table| !table.group().holders().is_empty()) {
-            self.tables.iter_mut().for_each(GroupCommit::assume_nothing);
+            self.assume_nothing();
         }
         join_all(self.tables.iter_mut().map(GroupCommit::read)).await;
         let groups = self.tables.iter().map(GroupCommit::group);
@@ -182,9 +181,17 @@ impl Coordinator {
 
     /// Acts on the plans, and gives each table's batches if every share has one.
     fn all_shares(&mut self, plans: Vec<Plan>) -> Option<Vec<Vec<Batch>>> {
+        if plans.iter().any(|plan| !plan.unread.is_empty()) {
+            self.assume_nothing();
+        }
         let batches: Vec<_> =
             self.tables.iter_mut().zip(plans).map(|(table, plan)| table.adopt(plan)).collect();
         (batches.iter().map(Vec::len).sum::<usize>() == self.shares.len()).then_some(batches)
+    }
+
+    /// Has the next round read every entity, since a refusal rests on all shares and not on one.
+    fn assume_nothing(&mut self) {
+        self.tables.iter_mut().for_each(GroupCommit::assume_nothing);
     }
 
     fn shares_of<'a>(&'a self, batches: &'a [Vec<Batch>]) -> Result<Shares<'a>> {
@@ -216,10 +223,14 @@ impl Coordinator {
         mut self,
         look: impl FnOnce(Vec<(&Group, &Batch)>, Shares<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.tables.iter_mut().for_each(GroupCommit::assume_nothing);
-        let plans = self.read_and_plan().await;
-        let Some(batches) = self.all_shares(plans) else {
-            return Err(self.outcome().await.err().unwrap_or_else(runtime_stopped));
+        self.assume_nothing();
+        let (mut batches, mut rounds) = (None, 0..FRUITLESS_ROUNDS);
+        while batches.is_none() && !self.has_ended() && rounds.next().is_some() {
+            let plans = self.read_and_plan().await;
+            batches = self.all_shares(plans);
+        }
+        let Some(batches) = batches else {
+            return Err(self.outcome().await.err().unwrap_or_else(too_slow));
         };
         let all = self
             .tables

@@ -11,7 +11,7 @@ use crate::{
         write::{
             ended::Removal,
             entity_state::{EntityId, Event, Events, SetId},
-            holders::Holder,
+            holders::{Holder, Unchanged},
             request::{Expect, Write},
         },
     },
@@ -47,6 +47,7 @@ impl Group {
                 overturned.insert(id);
             }
             match event {
+                Event::Read(stored, began) => self.entities[id].read(stored, began, self.round),
                 Event::Blocked(set, address, obstacle) => self.blocked(id, set, address, obstacle),
                 Event::Failed(error) => {
                     self.entities[id]
@@ -96,8 +97,8 @@ impl Group {
             None => own.iter().for_each(|&at| self.entities[at].note(Event::MustRead)),
         }
         // A task in the background is of an earlier round, but its entity has not been read since.
-        let entity = &self.entities[id];
-        let seen_after = if entity.is_busy() { entity.unchanged().until } else { self.round };
+        let Unchanged { since, until } = self.entities[id].unchanged();
+        let seen_after = if self.entities[id].is_busy() { since.max(until) } else { self.round };
         let seen_before = self.round + 1;
         self.holders.insert(row, Holder { key, first_writer, seen_after, seen_before });
     }

@@ -130,24 +130,22 @@ impl<'a> Planner<'a> {
             unwritten => return self.answer(set, pending, home, unwritten.map(|(steps, _)| steps)),
         };
         let unchanged = group.unchanged(pending.entities.iter().copied());
-        match known_violation(group, (set, &addition.entities), unchanged) {
-            None => {}
-            // It rests on an earlier set, which will commit only after the holder was seen.
-            Some(_) if home.is_some() => return Err(Later),
-            Some((holder, error)) if holder.is_confirmed(unchanged) => {
-                return self.answer(set, pending, None, Err(error));
-            }
-            Some(_) => {
-                self.plan.unread.extend(&pending.entities);
-                return Err(Later);
-            }
+        if let Some((holder, error)) = known_violation(group, (set, &addition.entities), unchanged)
+        {
+            return self.refuse(
+                (set, pending),
+                home,
+                holder.is_confirmed(unchanged).then_some(error),
+            );
         }
         if self.claims.holds_back(&addition, home.map(|home| &self.plan.batches[home])) {
             return Err(Later);
         }
-        let found = hand_over(group, &mut addition.entities)
-            .map_err(|(id, error)| pending.place(error, id));
-        match found.and_then(|()| self.find_room(pending, &mut addition, home)) {
+        if let Err((id, error)) = hand_over(group, &mut addition.entities) {
+            let confirmed = unchanged.is_simultaneous().then(|| pending.place(error, id));
+            return self.refuse((set, pending), home, confirmed);
+        }
+        match self.find_room(pending, &mut addition, home) {
             Ok(Some((at, grown))) => {
                 self.placed.extend(addition.entities.keys().map(|&id| (id, at)));
                 self.claims.place(&addition);
@@ -267,6 +265,22 @@ impl<'a> Planner<'a> {
             entities.insert(id, Box::new(plan.map_err(|error| pending.place(error, id))?));
         }
         Ok((steps, Some(Addition { entities, messages })))
+    }
+
+    /// Refuses a set a unique value, or has its entities read again if that is not `confirmed` yet.
+    fn refuse(
+        &mut self,
+        (set, pending): (SetId, &PendingSet),
+        home: Option<usize>,
+        confirmed: Option<Error>,
+    ) -> Result<(), Later> {
+        match (home, confirmed) {
+            (None, Some(error)) => return self.answer(set, pending, None, Err(error)),
+            (None, None) => self.plan.unread.extend(&pending.entities),
+            // It rests on an earlier set, by whose commit the value may be free.
+            (Some(_), _) => {}
+        }
+        Err(Later)
     }
 
     /// Gives an answer that needs no write of its own, as soon as what it rests on is certain.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::write::{entity_state::SetId, group::Group, holders::Unchanged},
-    model::{Error, Result},
+    model::{Error, ErrorKind, Result},
 };
 
 /// Gives a batch for each set, or else the failure of one, or the entities to read first.
@@ -27,8 +27,10 @@ pub(in crate::engine::write) fn plan_together(
     let Err((set, error)) = place_all(&mut planner, group, unchanged) else {
         return planner.into_plan();
     };
-    let assumed = group.wanted().filter(|(_, entity)| planner.is_in_doubt(entity));
-    let unread: Vec<_> = assumed.map(|(id, _)| id).collect();
+    let is_unconfirmed = error.kind() == ErrorKind::UniqueViolation && !unchanged.is_simultaneous();
+    let doubted =
+        group.wanted().filter(|(_, entity)| is_unconfirmed || planner.is_in_doubt(entity));
+    let unread: Vec<_> = doubted.map(|(id, _)| id).collect();
     let answers = unread.is_empty().then_some((set, Err(error))).into_iter().collect();
     Plan { batches: Vec::new(), answers, unread }
 }
