@@ -56,19 +56,22 @@ impl Job<'_> {
             pass = self.start(&pass.names).await.map_err(stopped)?;
             change = self.copy(&pass, true).await.map_err(stopped)?;
         }
+        let mut problem = "the copy is not exact".to_owned();
         if matches!(change, None | Some(Change::Data(_))) {
             let needs_repair = change.is_some() || self.from.consistency.is_live();
             self.finish(&pass, needs_repair).await.map_err(stopped)?;
+            self.add_reports(&pass, &mut reports);
         } else {
-            // No repair mends such a copy, so what it has overwritten must not open either.
-            for table in &pass.tables {
-                table.delete_catalog().await.map_err(stopped)?;
+            self.add_reports(&pass, &mut reports);
+            let closed = close_changed(&pass, &reports).await.map_err(stopped)?.join(", ");
+            if !closed.is_empty() {
+                problem += &format!(
+                    ", and until one succeeds the destination opens no collection in {closed}"
+                );
             }
         }
-        change
-            .map_or(Ok(()), |change| Err(change.into_error().context("the copy is not exact")))?;
+        change.map_or(Ok(()), |change| Err(change.into_error().context(problem)))?;
         check_blobs(&pass)?;
-        self.add_reports(&pass, &mut reports);
         Ok(reports)
     }
 
@@ -207,6 +210,21 @@ impl Job<'_> {
         }
         reports.sort_by_key(|it| (it.name.is_none(), it.name.as_deref().map(str::to_lowercase)));
     }
+}
+
+/// No repair mends a copy with a part of a transaction or of a pattern, so the collections that it
+/// has changed must not open. Gives the names of their tables.
+async fn close_changed<'a>(pass: &'a Pass, reports: &[Report]) -> Result<Vec<&'a str>> {
+    let changed = reports.iter().filter(|it| it.copied + it.deleted > 0);
+    let changed: Vec<_> = changed.filter_map(|it| it.name.clone()).collect();
+    let mut closed = Vec::new();
+    for table in &pass.tables {
+        if includes(&changed, table.to.name()) && !table.kinds().is_empty() {
+            table.delete_catalog().await?;
+            closed.push(table.to.name());
+        }
+    }
+    Ok(closed)
 }
 
 /// Everything else is copied first, so that one lost blob does not keep a store from any backup.

@@ -249,6 +249,7 @@ async fn a_copy_that_opens_has_all_of_a_transaction_or_none() {
         if rounds == u32::MAX && consistency != Consistency::Partial {
             let refusal = copied.unwrap_err().to_string();
             assert!(refusal.contains("--partial-transactions"), "seed {seed}: {refusal}");
+            assert!(refusal.contains("opens no collection in bank:"), "seed {seed}: {refusal}");
             assert!(opened.is_err(), "seed {seed}");
             continue;
         }
@@ -259,4 +260,33 @@ async fn a_copy_that_opens_has_all_of_a_transaction_or_none() {
         torn += usize::from(!is_whole);
     }
     assert!(torn > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_meets_a_changing_catalog_closes_only_the_collections_that_it_changed() {
+    let ((from, _), to) = (Menus::filled().await, Store::new(MemoryBackend::new()));
+    let accounts = from.collection::<Account>("bank").open().await.unwrap();
+    copy(&from, &to).await.unwrap();
+    accounts.insert(&Account { branch: 0, id: 0, round: 0, is_checked: false }).await.unwrap();
+    let writer = async {
+        for name in (0..).map(|n| format!("count{n}")) {
+            let mut accounts = from.collection::<Account>("bank");
+            accounts.add(Stats::new(&name));
+            let accounts = accounts.open().await.unwrap();
+            assert!(accounts.backfill(&name).offline().await.unwrap().is_consistent());
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            assert!(accounts.drop_pattern(&name, 1).offline().await.unwrap().is_consistent());
+        }
+    };
+    let copied = copy_beside(writer, (&from, &to), Consistency::Live, 0).await;
+    let refusal = copied.unwrap_err().to_string();
+    assert!(
+        refusal.contains("opens no collection in bank: the catalog of table bank"),
+        "{refusal}"
+    );
+    assert!(to.collection::<Account>("bank").open().await.is_err());
+    Menus::open(&to).await.assert_right().await;
+
+    copy_beside(async {}, (&from, &to), Consistency::Checked, 0).await.unwrap();
+    assert_eq!(rows(&to).await, rows(&from).await);
 }
