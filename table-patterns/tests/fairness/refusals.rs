@@ -200,10 +200,13 @@ async fn a_transaction_and_its_preview_are_refused_a_value_that_it_keeps_elsewhe
     let all = [item("a", 1), coded("a", 2, "a"), coded("b", 2, "b")];
     items.insert_many(all).await.into_result().unwrap();
     for shelf in ["a", "b"] {
-        let mut both = store.transaction();
-        both.update(&items, ("a", 1), |it| it.code = Some(shelf.into()));
-        both.update(&items, (shelf, 2), |it| it.amount += 1);
-        assert_eq!(both.preview().await.unwrap_err().kind(), ErrorKind::UniqueViolation);
-        assert_eq!(both.commit().await.unwrap_err().kind(), ErrorKind::UniqueViolation);
+        let both = || {
+            let mut both = store.transaction();
+            both.update(&items, ("a", 1), |it| it.code = Some(shelf.into()));
+            both.update(&items, (shelf, 2), |it| it.amount += 1);
+            both
+        };
+        assert_eq!(both().preview().await.unwrap_err().kind(), ErrorKind::UniqueViolation);
+        assert_eq!(both().commit().await.unwrap_err().kind(), ErrorKind::UniqueViolation);
     }
 }
