@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 
 use super::{
-    holders::{Round, Unchanged},
     request::{Expect, Write},
+    unchanged::{Round, Unchanged},
 };
 use crate::{
     engine::{

@@ -39,6 +39,7 @@ mod request;
 mod resolve;
 mod stakes;
 mod turn;
+mod unchanged;
 
 pub(crate) use across::{commit_across, outwait_format_1, spans_partitions};
 pub(crate) use bulk::in_bulk;

@@ -15,10 +15,10 @@ use crate::{
         write::{
             group::Group,
             group_commit::{FRUITLESS_ROUNDS, GroupCommit, Sharing, too_slow},
-            holders::Unchanged,
             outcomes::Fate,
             plan::{Batch, Commit, Plan, plan_together},
             request::{Awaited, Write, WriteSet, Written, runtime_stopped},
+            unchanged::Unchanged,
         },
     },
     model::{Error, Result},

@@ -11,8 +11,9 @@ use crate::{
         write::{
             ended::Removal,
             entity_state::{EntityId, Event, Events, SetId},
-            holders::{Holder, Unchanged},
+            holders::Holder,
             request::{Expect, Write},
+            unchanged::Unchanged,
         },
     },
     model::{Address, Result},

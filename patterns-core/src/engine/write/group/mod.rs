@@ -15,8 +15,9 @@ use super::{
     ended::Removal,
     entity_state::{EntityId, EntityState, SetId},
     follow_up::{Awaits, FollowUp, FollowUps},
-    holders::{Holders, Round, Unchanged},
+    holders::Holders,
     request::{Outcome, WriteSet},
+    unchanged::{Round, Unchanged},
 };
 use crate::{
     client::Table,

@@ -9,7 +9,7 @@ use super::{
     unique::{hand_over, known_violation},
 };
 use crate::{
-    engine::write::{entity_state::SetId, group::Group, holders::Unchanged},
+    engine::write::{entity_state::SetId, group::Group, unchanged::Unchanged},
     model::{Error, ErrorKind, Result},
 };
 

@@ -12,8 +12,9 @@ use crate::{
         write::{
             entity_state::{EntityId, SetId},
             group::{Group, PendingSet},
-            holders::{Holder, Unchanged},
+            holders::Holder,
             request::{Action, Write},
+            unchanged::Unchanged,
         },
     },
     model::{Address, Error, Result},
