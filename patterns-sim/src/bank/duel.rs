@@ -13,12 +13,13 @@ const DUELS: usize = 10;
 const REPLIES: u32 = 14;
 
 /// The write that stops, and the one that overtakes it.
-const RIVALS: [(Deed, Deed); 12] = [
+const RIVALS: [(Deed, Deed); 13] = [
     (RentWithWitness, Rent),
     (RentWithWitness, RentWithWitness),
     (AdmitGuest, AdmitGuest),
     (SwapBlindly, Touch),
     (SwapBlindly, SwapBlindly),
+    (SwapBlindly, Move),
     (Swap, Steal),
     (Move, Touch),
     (Move, AdmitGuest),
