@@ -15,6 +15,7 @@ on_every_backend!(
     a_value_that_is_no_longer_wanted_refuses_no_write,
     a_removal_is_not_refused_for_the_write_behind_it,
     a_holder_that_one_write_has_met_refuses_no_other_unchecked,
+    a_value_that_is_wanted_only_before_and_after_it_is_held_refuses_no_write,
     a_transaction_is_refused_no_value_that_was_taken_as_it_lost_an_entity,
     a_transaction_is_refused_a_value_that_is_held,
     a_transaction_is_refused_no_value_by_entities_that_it_read_apart,
@@ -92,6 +93,32 @@ async fn a_removal_is_not_refused_for_the_write_behind_it(store: Store) {
         assert!(restored.err().is_none_or(|it| it.kind() == ErrorKind::UniqueViolation));
     })
     .await;
+}
+
+async fn a_value_that_is_wanted_only_before_and_after_it_is_held_refuses_no_write(store: Store) {
+    let link = Link::to(store);
+    let ((items, _), (rival, _)) =
+        (with_codes(&link.store()).await, with_codes(&link.direct).await);
+    let saying = |text: &str| Item { text: text.into(), ..item("a", 1) };
+    items.insert(&saying("x")).await.unwrap();
+    let (taker, mut reads) = (rival.clone(), 0..);
+    let mut take = Some(async move {
+        taker.upsert(&saying("y")).await.unwrap();
+        taker.insert(&coded("b", 2, "x")).await.unwrap();
+    });
+    let mut free = Some(async move {
+        rival.remove(("b", 2)).await.unwrap();
+        rival.upsert(&saying("x")).await.unwrap();
+    });
+    // The value is taken before the update marks it, and freed before that reads its item again.
+    link.rule(move |request| {
+        let is_read_again = request.partition == "a" && reads.next() == Some(1);
+        let taken = take.take_if(|_| request.partition.contains("code")).map(FutureExt::boxed);
+        let freed = free.take_if(|_| is_read_again).map(FutureExt::boxed);
+        taken.or(freed).map_or(Fate::Passes, Fate::Follows)
+    });
+    items.update(("a", 1), |it| it.code = Some(it.text.clone())).await.unwrap();
+    assert_eq!(items.get(("a", 1)).await.unwrap().unwrap().code.as_deref(), Some("x"));
 }
 
 /// Items whose codes are unique in the table or on each shelf, and notes in a table of their own.
