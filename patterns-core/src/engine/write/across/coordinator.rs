@@ -172,6 +172,10 @@ impl Coordinator {
             self.assume_nothing();
         }
         join_all(self.tables.iter_mut().map(GroupCommit::read)).await;
+        // A share could not be read, and a plan without it could fail for a cause that is not true.
+        if self.has_ended() {
+            return Vec::new();
+        }
         let groups = self.tables.iter().map(GroupCommit::group);
         let entities = groups.clone().flat_map(Group::wanted);
         let unchanged = Unchanged::of_all(entities.map(|(_, entity)| entity.unchanged()));
