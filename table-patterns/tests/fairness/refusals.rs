@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use table_patterns::{Collection, ErrorKind, Index, Store};
+use table_patterns::{Collection, Error, ErrorKind, Index, Store};
 
 use crate::{
     link::{Fate, Link},
@@ -18,6 +18,7 @@ on_every_backend!(
     a_value_that_is_wanted_only_before_and_after_it_is_held_refuses_no_write,
     a_transaction_is_refused_no_value_that_was_taken_as_it_lost_an_entity,
     a_transaction_is_refused_a_value_that_is_held,
+    a_transaction_is_refused_no_value_while_one_of_its_entities_cannot_be_read,
     a_transaction_is_refused_no_value_by_entities_that_it_read_apart,
     a_transaction_and_its_preview_are_refused_a_value_that_it_keeps_elsewhere,
 );
@@ -140,7 +141,7 @@ async fn claim(
     store: &Store,
     (items, notes): &(Collection<Item>, Collection<Note>),
     (id, companion): (u32, Option<&str>),
-) -> table_patterns::Error {
+) -> Error {
     let mut both = store.transaction();
     match companion {
         Some(shelf) => both.update(items, (shelf, id + 1), |it| it.amount += 1),
@@ -198,6 +199,20 @@ async fn a_transaction_is_refused_a_value_that_is_held(store: Store) {
         }
         assert_sound(&shop.0).await;
     }
+}
+
+async fn a_transaction_is_refused_no_value_while_one_of_its_entities_cannot_be_read(store: Store) {
+    let link = Link::to(store);
+    let store = link.store();
+    let shop = shop(&store, true).await;
+    stock(&shop, 0).await;
+    shop.0.insert(&coded("a", 2, "0")).await.unwrap();
+    let mut reads = 0..;
+    link.rule(move |request| match request.partition == "b" && reads.next() > Some(0) {
+        true => Fate::Fails(Error::new(ErrorKind::PermissionDenied, "the key was revoked")),
+        false => Fate::Passes,
+    });
+    assert_eq!(claim(&store, &shop, (0, Some("b"))).await.kind(), ErrorKind::PermissionDenied);
 }
 
 async fn a_transaction_is_refused_no_value_by_entities_that_it_read_apart(store: Store) {
