@@ -56,13 +56,14 @@ impl Job<'_> {
             pass = self.start(&pass.names).await.map_err(stopped)?;
             change = self.copy(&pass, true).await.map_err(stopped)?;
         }
-        let mut problem = "the copy is not exact".to_owned();
-        if matches!(change, None | Some(Change::Data(_))) {
+        let is_usable = matches!(change, None | Some(Change::Data(_)));
+        if is_usable {
             let needs_repair = change.is_some() || self.from.consistency.is_live();
             self.finish(&pass, needs_repair).await.map_err(stopped)?;
-            self.add_reports(&pass, &mut reports);
-        } else {
-            self.add_reports(&pass, &mut reports);
+        }
+        self.add_reports(&pass, &mut reports);
+        let mut problem = "the copy is not exact".to_owned();
+        if !is_usable {
             let closed = close_changed(&pass, &reports).await.map_err(stopped)?.join(", ");
             if !closed.is_empty() {
                 problem += &format!(
