@@ -37,6 +37,7 @@ impl Listener for Observer {
         if world.is_trail_down.load(Relaxed) && table == Feature::Audit.name() {
             return Err(Error::new(ErrorKind::Unavailable, "injected fault: the trail is down"));
         }
+        let _turn = world.committing.lock().await;
         for operation in batch {
             if let Operation::Replace(row, _) = operation
                 && rows::is_pending(row)
@@ -52,7 +53,7 @@ impl Listener for Observer {
         let verdict = world.oracle.lock().applied(batch);
         world.uphold(verdict.and_then(|()| self.check_bookkeeping(batch)));
         if let Some(inspector) = world.inspector.get().filter(|_| table == TABLE) {
-            // Unconstrained, so that no other task runs meanwhile.
+            // Unconstrained, so that no time limit drops the request before it is judged.
             world.uphold(tokio::task::unconstrained(self.inspect(inspector, batch)).await);
         }
         Ok(etags)

@@ -214,12 +214,7 @@ pub(crate) async fn check_read(
         }
         Err(error) if error.kind() == ErrorKind::NotReady => {
             let migrates = read.feature().is_some_and(|it| world.scenario.migrates(it));
-            // A batch can land during an inspection. If the inspection holds up that batch's writer,
-            // the inspector waits in vain for its delivery.
-            let is_overtaken = matches!(read, Read::Stats { shelf: None, .. })
-                && from < timeline.now
-                && oracle.has_outbox_rows();
-            let is_excused = process.map_or(is_overtaken, |process| (process.excuses)(error));
+            let is_excused = process.is_some_and(|process| (process.excuses)(error));
             ensure!(migrates || is_excused, TrueError, "{read:?} fails with {error:?}");
             oracle.coverage.add(Event::NotReady, true);
         }

@@ -41,8 +41,3 @@ fn without_the_journal_a_total_stays_wrong() {
         (0..300).filter_map(|seed| patterns_sim::simulate_without_journal(seed).violation);
     assert!(violations.any(|it| it.invariant == patterns_sim::Invariant::Total));
 }
-
-#[test]
-fn a_delivery_that_the_inspector_holds_up_is_no_fault() {
-    assert_eq!(patterns_sim::simulate(95_511).violation, None);
-}
