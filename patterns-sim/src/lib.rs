@@ -16,6 +16,7 @@
 //! | `carts` | stats that empty, are swept by upkeep and come back, likewise |
 //! | `erasing` | writers and erasers, with a search of every stored byte |
 //! | `expiry` | claims that end, under clocks that disagree, likewise |
+//! | `refusals` | writes that want a unique value while a rival changes what they have read, likewise |
 //! | `actors` | processes that write, read, maintain and migrate, through the public API |
 //!
 //! [`Invariant`] lists the promises that it checks.
@@ -37,6 +38,7 @@ mod gate;
 mod judge;
 mod model;
 mod oracle;
+mod refusals;
 mod rollout;
 mod scenario;
 mod schema;

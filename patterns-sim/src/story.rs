@@ -6,7 +6,7 @@ use futures::future::{Either, select};
 use tokio::time::timeout;
 
 use crate::{
-    Invariant, actors, bank, carts, erasing, expiry, feed, rollout,
+    Invariant, actors, bank, carts, erasing, expiry, feed, refusals, rollout,
     violation::{Breach, Verdict},
     world::{Mode, Run, World},
 };
@@ -23,10 +23,11 @@ pub(crate) enum Story {
     Carts,
     Erasing,
     Expiry,
+    Refusals,
 }
 
 /// Each story, and in one of how many seeds it is played.
-const SHARES: [(Story, u64); 7] = [
+const SHARES: [(Story, u64); 8] = [
     (Story::Stock, 1),
     (Story::Rollout, 4),
     (Story::Bank, 4),
@@ -34,6 +35,7 @@ const SHARES: [(Story, u64); 7] = [
     (Story::Carts, 8),
     (Story::Erasing, 12),
     (Story::Expiry, 8),
+    (Story::Refusals, 4),
 ];
 
 impl Story {
@@ -74,6 +76,7 @@ impl Story {
             Self::Carts => tokio::spawn(carts::play(world)),
             Self::Erasing => tokio::spawn(erasing::play(world)),
             Self::Expiry => tokio::spawn(expiry::play(world)),
+            Self::Refusals => tokio::spawn(refusals::play(world)),
         };
         played.await.map_err(|panic| Breach(Invariant::Progress, panic.to_string()))?
     }

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::Process;
 use crate::{
-    model::{CallId, Edit, Intent, Item, Key, Kind, Shape, Write},
+    model::{CallId, Edit, Intent, Item, Key, Kind, Write},
     oracle::{Answer, Ending},
     violation::Verdict,
 };
@@ -84,8 +84,8 @@ impl Process {
         let written = match (write.intent, &wish.held) {
             (Intent::Insert, _) => items.insert(&write.make(call, None)).await?,
             (Intent::Upsert, _) => items.upsert(&write.make(call, None)).await?,
-            (Intent::Update, _) => items.update(key, updater(call, write)).await?,
-            (Intent::UpsertWith, _) => items.upsert_with(key, maker(call, write)).await?,
+            (Intent::Update, _) => items.update(key, write.updater(call)).await?,
+            (Intent::UpsertWith, _) => items.upsert_with(key, write.maker(call)).await?,
             (Intent::Replace(_), Some(held)) => {
                 items.replace_if(&write.make(call, Some(held)), held.version()).await?
             }
@@ -110,27 +110,12 @@ impl Process {
                 (Intent::Delete(_), Some(held), _) => transaction.delete(items, held),
                 (Intent::Require(_), Some(held), _) => transaction.require(items, held),
                 (.., Some(memos)) if write.key.kind == Kind::Memo => {
-                    add(&mut transaction, &memos.acting_as(call.to_string()), call, write)
+                    write.add_to(&mut transaction, &memos.acting_as(call.to_string()), call)
                 }
-                _ => add(&mut transaction, items, call, write),
+                _ => write.add_to(&mut transaction, items, call),
             };
         }
         transaction
-    }
-}
-
-fn add<'a, E: Shape>(
-    transaction: &'a mut Transaction,
-    to: &Collection<E>,
-    call: CallId,
-    write: &Write,
-) -> &'a mut Transaction {
-    match write.intent {
-        Intent::Insert => transaction.insert(to, &E::wrap(write.make(call, None))),
-        Intent::Upsert => transaction.upsert(to, &E::wrap(write.make(call, None))),
-        Intent::Update => transaction.update(to, write.key.parts(), updater(call, write)),
-        Intent::UpsertWith => transaction.upsert_with(to, write.key.parts(), maker(call, write)),
-        _ => transaction.remove(to, write.key.parts()),
     }
 }
 
@@ -142,7 +127,7 @@ async fn bulk(items: &Collection<Item>, call: CallId, writes: &[Write]) -> Vec<R
         Intent::Upsert => items.upsert_many(made()).await,
         Intent::Remove => items.remove_many(keys).await,
         _ => {
-            let makers: Vec<_> = writes.iter().map(|write| maker(call, write)).collect();
+            let makers: Vec<_> = writes.iter().map(|write| write.maker(call)).collect();
             items.upsert_many_with(keys.into_iter().zip(makers)).await
         }
     };
@@ -157,14 +142,4 @@ fn edited(call: CallId, write: &Write, held: &Held<Item>) -> Held<Item> {
     let mut edited = held.clone();
     *edited = write.make(call, Some(held));
     edited
-}
-
-fn updater<E: Shape>(call: CallId, write: &Write) -> impl FnMut(&mut E) + use<E> {
-    let write = write.clone();
-    move |entity| *entity = E::wrap(write.make(call, Some(entity.item())))
-}
-
-fn maker<E: Shape>(call: CallId, write: &Write) -> impl FnMut(Option<E>) -> Result<E> + use<E> {
-    let write = write.clone();
-    move |entity| Ok(E::wrap(write.make(call, entity.as_ref().map(E::item))))
 }

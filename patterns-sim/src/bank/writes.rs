@@ -107,8 +107,12 @@ impl Teller<'_> {
         let is_true = |error: &Error| match error.kind() {
             ErrorKind::Rejected => true,
             ErrorKind::UniqueViolation => {
-                states.iter().flat_map(Accounts::values).any(|it| it.locker.is_some())
-                    && matches!(deed, Rent | RentWithWitness)
+                let is_taken = |later: &Accounts| {
+                    let has_all =
+                        later.contains_key(&b) && (deed == Rent || later.contains_key(&a));
+                    has_all && later.iter().any(|(&key, it)| key != b && it.locker.is_some())
+                };
+                matches!(deed, Rent | RentWithWitness) && states.iter().any(is_taken)
             }
             ErrorKind::NotFound => {
                 states.iter().any(|later| state.keys().any(|key| !later.contains_key(key)))

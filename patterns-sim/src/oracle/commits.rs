@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     Oracle,
+    refusals::clashes,
     rows::{self, Head},
 };
 use crate::{
@@ -114,16 +115,5 @@ impl Oracle {
             }
         }
         Ok(())
-    }
-}
-
-/// Whether a unique index forbids these two different items to exist together.
-pub(super) fn clashes(feature: Feature, one: &Item, other: &Item) -> bool {
-    match feature {
-        Feature::Email => one.email.is_some() && one.email == other.email,
-        Feature::Badge => {
-            one.badge.is_some() && (one.shelf, one.badge) == (other.shelf, other.badge)
-        }
-        _ => false,
     }
 }

@@ -6,13 +6,13 @@ use patterns_core::{Error, ErrorKind, Receipt};
 
 use super::{
     Oracle, Tick,
-    commits::clashes,
     records::{Told, Unit},
+    refusals::is_refused,
 };
 use crate::{
     Invariant,
     coverage::Event,
-    model::{CallId, Intent, Item, Key, Kind, Write},
+    model::{CallId, Intent, Item, Key, Write},
     scenario::{Feature, Scenario},
     violation::{Breach, Verdict, ensure},
 };
@@ -166,17 +166,9 @@ impl Oracle {
         if kind != ErrorKind::UniqueViolation {
             return unit.writes.iter().any(|write| results(write).contains(&Err(kind)));
         }
-        let own = unit.writes.iter().filter(|write| write.key.kind == Kind::Item);
-        // An insert of an entity that exists, with a value that another holds, has two true causes.
-        let inserts = own.clone().filter(|write| matches!(write.intent, Intent::Insert));
-        let made = own.flat_map(results).chain(inserts.map(|write| write.apply(call, None)));
-        let wanted: Vec<Item> = made.flatten().flatten().collect();
-        let held = self.timeline.items().flat_map(states).flatten();
-        held.chain(&wanted).any(|other| {
-            let mut rivals =
-                wanted.iter().filter(|it| (it.shelf, it.id) != (other.shelf, other.id));
-            let unique = [Feature::Email, Feature::Badge];
-            rivals.any(|one| unique.iter().any(|&it| scenario.knows(it) && clashes(it, one, other)))
-        })
+        let mut unique = vec![Feature::Email, Feature::Badge];
+        unique.retain(|&it| scenario.knows(it));
+        let mut instants = self.timeline.instants_since(unit.began);
+        instants.any(|state| is_refused(kind, (call, &unit.writes), &state, &unique))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::refusals::State;
 use crate::model::{CallId, Item, Key, Kind};
 
 /// Counts the commits that changed an entity.
@@ -56,5 +57,25 @@ impl Timeline {
     pub(crate) fn states_since(&self, key: Key, from: Tick) -> impl Iterator<Item = Option<&Item>> {
         let later = self.steps(key).iter().filter(move |step| step.tick > from);
         [self.at(key, from)].into_iter().chain(later.map(|step| step.item.as_ref()))
+    }
+
+    /// As [`states_since`](Self::states_since), for all entities at once. A commit does not show the
+    /// order of its writes to different entities, so each of theirs goes with each of the others'.
+    pub(crate) fn instants_since(&self, from: Tick) -> impl Iterator<Item = State> {
+        (from..=self.now).flat_map(move |tick| {
+            self.steps.iter().fold(vec![State::new()], |states, (&key, steps)| {
+                let within = steps.iter().filter(|step| tick > from && step.tick == tick);
+                let before = self.at(key, tick.saturating_sub(1).max(from));
+                let options = [before].into_iter().chain(within.map(|step| step.item.as_ref()));
+                let with = |item: Option<&Item>| {
+                    let mut states = states.clone();
+                    states
+                        .iter_mut()
+                        .for_each(|it| it.extend(item.map(|item| (key, item.clone()))));
+                    states
+                };
+                options.flat_map(with).collect()
+            })
+        })
     }
 }
