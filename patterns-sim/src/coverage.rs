@@ -16,7 +16,7 @@ events! {
     Acknowledged: "writes acknowledged",
     Conflict: "writes refused as out of date",
     UniqueViolation: "writes refused for a unique value",
-    RefusedInRace: "writes refused for a unique value while a rival changed their table",
+    RefusedInRace: "writes refused for a unique value while a rival wrote",
     GaveUp: "writes that failed for faults or deadlines",
     UnknownApplied: "writes that applied, and were cancelled or had an unknown outcome",
     Unknown: "writes with an unknown outcome",

@@ -112,7 +112,8 @@ impl Teller<'_> {
                         later.contains_key(&b) && (deed == Rent || later.contains_key(&a));
                     has_all && later.iter().any(|(&key, it)| key != b && it.locker.is_some())
                 };
-                matches!(deed, Rent | RentWithWitness) && states.iter().any(is_taken)
+                let was_free = state.values().all(|it| it.locker.is_none());
+                matches!(deed, Rent | RentWithWitness) && was_free && states.iter().any(is_taken)
             }
             ErrorKind::NotFound => {
                 states.iter().any(|later| state.keys().any(|key| !later.contains_key(key)))

@@ -1,8 +1,9 @@
 //! Writes that want a unique value while a rival changes what they have read, on a store of their
 //! own.
 //!
-//! Each round is a duel in which the slow process stops twice. Mostly the rival holds the value only
-//! while one of the slow writes cannot apply, so a refusal pieced together from two instants is false.
+//! Each round is a duel in which the slow process stops up to twice. Mostly the rival holds the
+//! value only while one of the slow writes cannot apply, so a refusal that is pieced together from
+//! two instants is false.
 
 mod truth;
 mod turns;

@@ -56,7 +56,8 @@ impl Truth {
             TrueError,
             "#{id} {writes:?} fails with {error:?}, which is true of none of {states:?}"
         );
-        let is_raced = kind == ErrorKind::UniqueViolation && states.len() > 1;
+        // More calls have begun since than the slow process makes at once.
+        let is_raced = kind == ErrorKind::UniqueViolation && self.calls.load(Relaxed) > id + 2;
         self.world.count(Event::RefusedInRace, is_raced);
         Ok(())
     }

@@ -54,7 +54,9 @@ impl Turns {
             rng.shuffle(&mut first);
         }
         let mut second = first.split_off(first.len() / 2);
-        second.truncate(pick(rng, &[0, usize::MAX]));
+        if rng.bool() {
+            second.clear();
+        }
         // The first of two claimants meets the holder, and the second hears of it.
         let ahead = (rng.u8(..3) == 0).then(|| vec![claim(keys[3], rng)]);
         Self { calls: ahead.into_iter().chain([own]).collect(), first, second }
