@@ -1,4 +1,4 @@
-//! Release 0.2. Each file is named after its page, and its place on that page.
+//! Release 0.2, commit 0c70bf6. Each file is named after its page, and its place on that page.
 
 still_in_the_manual! {
     readme, collections_1, collections_2, queries, changing_your_model, operations, own_patterns,

@@ -48,10 +48,7 @@ async fn the_rows_of_every_pattern_are_laid_out_as_ever() {
     let sequel = dump(&super::sequel::told().await).await;
     assert_eq!(Vec::from_iter(KINDS.split(' ').filter(|kind| !sequel.contains(kind))), [""; 0]);
     let text = format!("{}\nThe sequel, on the rows of format 1\n\n{sequel}", dump(&store).await);
-    if is_rewriting() {
-        std::fs::write(path_of("rows-2.txt"), &text).unwrap();
-    }
-    assert_same("rows-2.txt", &std::fs::read_to_string(path_of("rows-2.txt")).unwrap(), &text);
+    assert_same("rows-2.txt", include_str!("rows-2.txt"), &text);
 }
 
 /// A piece of each kind of row, property and record that format 2 has added.
@@ -60,15 +57,6 @@ const KINDS: &str = "\"keys\": \"dropped\" \"hidden\" \"replaced\":[{ \"era\" \"
     ~~journal: stuck: \"marks\" \"format-1\" ~~origin ~~clock ~table-patterns/ :expiry.1 \
     ~~erasures tp_erasure00 :scrub :via: ~~upkeep minute: hour: day: retain: \
     ~feed queued: log: \"next\" seen: consumer: set-aside:mailer set-aside:~moves \"bounds\"";
-
-/// Whether the files of format 2 are to be written anew, which is only done before its release.
-pub(super) fn is_rewriting() -> bool {
-    std::env::var_os("TABLE_PATTERNS_REWRITE").is_some()
-}
-
-pub(super) fn path_of(file: &str) -> String {
-    format!("{}/tests/suite/format/{file}", env!("CARGO_MANIFEST_DIR"))
-}
 
 #[tokio::test]
 async fn the_rows_of_format_1_read_as_they_were_written() {

@@ -1,21 +1,15 @@
-//! `v2.db` holds the sequel as the second release stored it. Until that release, this writes it and
-//! `rows-2.txt` anew:
-//!
-//! ```text
-//! TABLE_PATTERNS_REWRITE=1 cargo test --test suite format::
-//! ```
+//! `v2.db` holds the sequel and one large row, as the second release stored them. It is never
+//! regenerated.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
-use table_patterns::{Clock, MemoryBackend, Row, Store, backend::Operation};
-use tokio::runtime::Builder;
+use table_patterns::{Clock, MemoryBackend, Row, Store};
 
 use super::{
     features::{IN_TURN, Trial, all_features},
-    golden::{is_rewriting, path_of},
     market::{Market, at},
     released::copy,
-    sequel::{left, open_tills, told},
+    sequel::{left, open_tills},
     story::noon,
 };
 
@@ -24,37 +18,10 @@ fn large_row() -> Row {
     Row::new("large", "row").with("Text", "ab".repeat(4000))
 }
 
-static FILE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    if is_rewriting() {
-        std::thread::spawn(rewrite).join().unwrap();
-    }
-    std::fs::read(path_of("v2.db")).unwrap()
-});
-
-fn rewrite() {
-    let runtime = |is_paused| {
-        Builder::new_current_thread().enable_all().start_paused(is_paused).build().unwrap()
-    };
-    let (folder, sequel) = (tempfile::tempdir().unwrap(), runtime(true).block_on(told()));
-    runtime(false).block_on(async {
-        let file = open(&folder).await;
-        copy(&sequel, &file).await;
-        let table = file.table("Large").unwrap();
-        table.create().await.unwrap();
-        table.commit(&[Operation::Insert(large_row())]).await.unwrap();
-    });
-    assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1, "the file is not closed");
-    std::fs::copy(folder.path().join("v2.db"), path_of("v2.db")).unwrap();
-}
-
-async fn open(folder: &tempfile::TempDir) -> Store {
-    let location = format!("sqlite://{}", folder.path().join("v2.db").display());
-    table_patterns::open(&location).await.unwrap()
-}
-
 async fn stored(folder: &tempfile::TempDir) -> Store {
-    std::fs::write(folder.path().join("v2.db"), &*FILE).unwrap();
-    open(folder).await
+    let path = folder.path().join("v2.db");
+    std::fs::write(&path, include_bytes!("v2.db")).unwrap();
+    table_patterns::open(&format!("sqlite://{}", path.display())).await.unwrap()
 }
 
 #[tokio::test]
