@@ -2,16 +2,21 @@
 
 use std::{env, thread};
 
-/// As many seeds as an unoptimised build runs in some seconds. `scripts/simulate` asks for more.
-const FEW_SEEDS: u64 = 100;
+/// As many seeds as an unoptimised build runs in some seconds. A third of them play every story.
+const FEW_SEEDS: u64 = 24;
 /// This many seeds together must reach each state that the simulation counts `LEAST` times.
 const ENOUGH_SEEDS: u64 = 2000;
 const LEAST: u64 = 10;
 
+/// `scripts/simulate` asks for more than a few.
+fn seeds() -> u64 {
+    let seeds = env::var("TABLE_PATTERNS_TEST_SEEDS").map_or(Ok(FEW_SEEDS), |text| text.parse());
+    seeds.expect("TABLE_PATTERNS_TEST_SEEDS must be a number")
+}
+
 #[test]
 fn the_seeds_break_no_invariant_and_enough_of_them_reach_every_hard_state() {
-    let seeds = env::var("TABLE_PATTERNS_TEST_SEEDS").map_or(Ok(FEW_SEEDS), |text| text.parse());
-    let seeds = seeds.expect("TABLE_PATTERNS_TEST_SEEDS must be a number");
+    let seeds = seeds();
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let campaign = patterns_sim::campaign(0..seeds, threads);
     let first: Vec<_> = campaign.violations.iter().take(5).map(ToString::to_string).collect();
@@ -26,7 +31,7 @@ fn the_seeds_break_no_invariant_and_enough_of_them_reach_every_hard_state() {
 #[test]
 fn a_seed_replays_identically_and_a_trace_changes_nothing() {
     let mut previous = Vec::new();
-    for seed in 0..25 {
+    for seed in 0..(seeds() / 3).min(25) {
         let (run, again) = (patterns_sim::replay(seed), patterns_sim::replay(seed));
         assert!(run == again, "seed {seed} differs between two runs");
         assert_eq!(run.coverage, patterns_sim::simulate(seed).coverage, "seed {seed}");
