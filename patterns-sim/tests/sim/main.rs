@@ -1,6 +1,6 @@
 //! The simulation as a test.
 
-use std::{env, thread};
+use std::{env, num::ParseIntError, thread};
 
 /// As many seeds as an unoptimised build runs in some seconds. A third of them play every story.
 const FEW_SEEDS: u64 = 24;
@@ -9,14 +9,13 @@ const ENOUGH_SEEDS: u64 = 2000;
 const LEAST: u64 = 10;
 
 /// `scripts/simulate` asks for more than a few.
-fn seeds() -> u64 {
-    let seeds = env::var("TABLE_PATTERNS_TEST_SEEDS").map_or(Ok(FEW_SEEDS), |text| text.parse());
-    seeds.expect("TABLE_PATTERNS_TEST_SEEDS must be a number")
+fn seeds() -> Result<u64, ParseIntError> {
+    env::var("TABLE_PATTERNS_TEST_SEEDS").map_or(Ok(FEW_SEEDS), |text| text.parse())
 }
 
 #[test]
 fn the_seeds_break_no_invariant_and_enough_of_them_reach_every_hard_state() {
-    let seeds = seeds();
+    let seeds = seeds().expect("TABLE_PATTERNS_TEST_SEEDS must be a number");
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let campaign = patterns_sim::campaign(0..seeds, threads);
     let first: Vec<_> = campaign.violations.iter().take(5).map(ToString::to_string).collect();
@@ -31,7 +30,7 @@ fn the_seeds_break_no_invariant_and_enough_of_them_reach_every_hard_state() {
 #[test]
 fn a_seed_replays_identically_and_a_trace_changes_nothing() {
     let mut previous = Vec::new();
-    for seed in 0..(seeds() / 3).min(25) {
+    for seed in 0..(seeds().unwrap() / 3).min(25) {
         let (run, again) = (patterns_sim::replay(seed), patterns_sim::replay(seed));
         assert!(run == again, "seed {seed} differs between two runs");
         assert_eq!(run.coverage, patterns_sim::simulate(seed).coverage, "seed {seed}");
